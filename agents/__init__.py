@@ -1,0 +1,1 @@
+"""What runs inside a worker: Faust apps, settings, messages, transport and HTTP."""

@@ -1,0 +1,1 @@
+"""Algorithms: sessions, recommenders, the list policy and training. No Kafka here."""

@@ -1,0 +1,22 @@
+"""What a trainer hands to the servers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from nextclick.models.arrays import State
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checkpoint:
+    id: str
+    network: str
+    """The name of the architecture, such as "ssrm"."""
+    settings: dict[str, Any]
+    """JSON values: all that is needed to build the network again."""
+    item_ids: list[str]
+    user_ids: list[str]
+    tensors: State
+    """A tensor named `users/...` has a row for the anonymous visitor, then one per `user_ids`.
+
+    Those named `training/...` and `users/training/...` are needed only to resume training.
+    """

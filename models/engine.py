@@ -1,0 +1,161 @@
+"""All learned state of a process. The evaluator and the servers both answer clicks through it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from nextclick.models.answers import Answers, joined
+from nextclick.models.arrays import Flags, State, nested, part
+from nextclick.models.batch import Batch, numbered
+from nextclick.models.catalogue import Catalogue
+from nextclick.models.errors import NextclickError
+from nextclick.models.limits import Limits
+from nextclick.models.list_maker import ListMaker, Request
+from nextclick.models.policy import ListPolicy
+from nextclick.models.recommender import World
+from nextclick.models.registry import model_class, model_settings
+from nextclick.models.sessions import Session
+from nextclick.models.vocabulary import UNKNOWN, Vocabulary
+
+TIDY_EVERY = 2048
+"""Limits are enforced at fixed click counts, so that batch sizes change no answer."""
+KEPT_SHARE = 0.9
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """Everything that decides an engine's answers."""
+
+    models: Mapping[str, Mapping[str, Any]]
+    """Each model's name, with the settings that differ from its defaults."""
+    policy: ListPolicy = ListPolicy()  # noqa: RUF009 (frozen)
+    limits: Limits = Limits()  # noqa: RUF009 (frozen)
+    max_item_age_ms: int | None = None
+    seed: int = 0
+
+
+class Engine:
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        items = Vocabulary()
+        self.world = World(items, Vocabulary(), Catalogue(items, setup.max_item_age_ms), setup.seed)
+        self.makers = {
+            name: ListMaker(
+                name, model_class(name)(model_settings(name, values), self.world), setup.policy
+            )
+            for name, values in setup.models.items()
+        }
+        self.clicks = 0
+
+    def answer(
+        self, sessions: Sequence[Session], wanted: Mapping[str, Flags] | None = None
+    ) -> dict[str, Answers]:
+        """Learn from each click, then answer it with every model, or those `wanted` for it."""
+        parts: dict[str, list[Answers]] = {name: [] for name in self.makers}
+        for span in self._spans(sessions):
+            batch = self._admit(sessions[span])
+            for name, maker in self.makers.items():
+                rows = (
+                    np.ones(len(batch.sessions), np.bool_) if wanted is None else wanted[name][span]
+                )
+                try:
+                    parts[name].append(maker.answer(batch, rows))
+                except Exception as error:
+                    error.add_note(f"in model {name}")
+                    raise
+        return {name: joined(answers) for name, answers in parts.items() if answers}
+
+    def learn(self, sessions: Sequence[Session]) -> None:
+        """Learn from clicks that are answered elsewhere."""
+        self.answer(sessions, dict.fromkeys(self.makers, np.zeros(len(sessions), np.bool_)))
+
+    def peek(
+        self, model: str, sessions: Sequence[Session], request: Request | None = None
+    ) -> Answers:
+        """Answer without learning or remembering anything."""
+        silent = [replace(session, weight=0) for session in sessions]
+        batch = numbered(silent, self.world.items.find, self.world.users.find)
+        return self.makers[model].answer(
+            batch, np.ones(len(silent), np.bool_), request or Request()
+        )
+
+    def erase(self, user_ids: Sequence[str]) -> None:
+        """Drop all that is held about these users."""
+        flags = np.zeros(self.world.users.capacity, np.bool_)
+        flags[self.world.users.find(user_ids)] = True
+        flags[UNKNOWN] = False
+        if flags.any():
+            self._forget(self.world.users, flags, ListMaker.forget_users)
+
+    def state(self) -> State:
+        """Return all that was learned. The arrays are live: copy them before the next click."""
+        state = {
+            "clicks": np.array([self.clicks]),
+            **nested("items", self.world.items.state()),
+            **nested("users", self.world.users.state()),
+        }
+        for name, maker in self.makers.items():
+            state |= nested(f"models/{name}", maker.state())
+        return state
+
+    def restore(self, state: State) -> None:
+        """Continue from `state`, and take its arrays over. A model that it lacks starts cold."""
+        if self.clicks or len(self.world.items):
+            raise NextclickError("only a new engine can be restored")
+        self.clicks = int(state["clicks"][0])
+        self.world.items.restore(part("items", state))
+        self.world.users.restore(part("users", state))
+        self.world.catalogue.renumber()
+        for name, maker in self.makers.items():
+            if saved := part(f"models/{name}", state):
+                maker.restore(saved)
+
+    def _spans(self, sessions: Sequence[Session]) -> Iterator[slice]:
+        first = 0
+        while first < len(sessions):
+            last = min(len(sessions), first + TIDY_EVERY - self.clicks % TIDY_EVERY)
+            if not self.setup.policy.repeats:
+                last = _before_a_session_returns(sessions, first, last)
+            yield slice(first, last)
+            first = last
+
+    def _admit(self, sessions: Sequence[Session]) -> Batch:
+        items, users = self.world.items, self.world.users
+        if self.clicks % TIDY_EVERY == 0:
+            self._enforce(items, self.setup.limits.items, ListMaker.forget_items)
+            self._enforce(users, self.setup.limits.users, ListMaker.forget_users)
+        batch = numbered(sessions, items.add, users.add)
+        # Only a click that teaches keeps its ids alive, so a crawler's are the first to go.
+        rows, period = batch.rows, self.clicks // TIDY_EVERY + 1
+        teaching = rows.weights > 0
+        items.last_used[rows.items[rows.end[teaching] - 1]] = period
+        users.last_used[rows.users[teaching]] = period
+        self.clicks += len(sessions)
+        return batch
+
+    def _enforce(
+        self, vocabulary: Vocabulary, limit: int, forget: Callable[[ListMaker, Flags], None]
+    ) -> None:
+        if len(vocabulary) > limit:
+            surplus = len(vocabulary) - int(limit * KEPT_SHARE)
+            self._forget(vocabulary, vocabulary.stalest(surplus), forget)
+
+    def _forget(
+        self, vocabulary: Vocabulary, flags: Flags, forget: Callable[[ListMaker, Flags], None]
+    ) -> None:
+        for maker in self.makers.values():
+            forget(maker, flags)
+        vocabulary.release(flags)
+
+
+def _before_a_session_returns(sessions: Sequence[Session], first: int, last: int) -> int:
+    """A list that avoids repeats needs the finished lists of its session's earlier clicks."""
+    keys: set[int] = set()
+    for at in range(first, last):
+        if sessions[at].key in keys:
+            return at
+        keys.add(sessions[at].key)
+    return last

@@ -1,0 +1,142 @@
+"""One model under the list policy: exclusions, filters, the cut and the fill."""
+
+import time
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from nextclick.models.answers import FILL, Answers
+from nextclick.models.arrays import Flags, Numbers, State, nested, part
+from nextclick.models.batch import Batch, numbered
+from nextclick.models.errors import NextclickError
+from nextclick.models.lessons import Lessons
+from nextclick.models.lists import Lists
+from nextclick.models.packing import packed, unpacked
+from nextclick.models.policy import ListPolicy
+from nextclick.models.recommender import Recommender
+from nextclick.models.rules.trending import Trending, TrendingSettings
+
+SHOWN_SESSIONS = 100_000
+SHOWN_ITEMS = 1_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What one caller asks for on top of the policy."""
+
+    top: int | None = None
+    exclude: Sequence[str] = ()
+    filters: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+
+class ListMaker:
+    def __init__(self, name: str, model: Recommender, policy: ListPolicy) -> None:
+        if model.settings.window and not model.unlearns:
+            raise NextclickError(f"{name} cannot take clicks back, so it has no `window`")
+        self.name = name
+        self.model = model
+        self.policy = policy
+        self.cpu_seconds = 0.0
+        self._world = model.world
+        self._fill = Trending(TrendingSettings(), model.world)
+        self._lessons = Lessons(model.settings)
+        # Without repeats: what each recent session has been recommended.
+        self._shown: OrderedDict[int, list[str]] = OrderedDict()
+
+    def answer(self, batch: Batch, wanted: Flags, request: Request | None = None) -> Answers:
+        """Learn from the batch and answer its wanted rows. A `request` leaves no trace."""
+        started = time.process_time()
+        lists = self._blank_lists(batch, wanted, request or Request())
+        if self._lessons.needed:
+            self._process_lessons(batch, lists)
+        else:
+            self.model.process(batch, lists)
+        own = lists.sizes.copy()
+        if self.policy.fill:
+            self._fill.fill(batch, lists)
+        self.cpu_seconds += time.process_time() - started
+        answers = Answers(
+            self.name if self.model.ready else FILL,
+            self.model.checkpoint_id,
+            self.model.sources,
+            self._world.items.ids[lists.items],
+            lists.scores,
+            lists.sizes,
+            own,
+            lists.sources,
+        )
+        if not self.policy.repeats and request is None:
+            self._remember_shown(batch, answers)
+        return answers
+
+    def forget_items(self, flags: Flags) -> None:
+        self.model.forget_items(flags)
+        self._fill.forget_items(flags)
+
+    def forget_users(self, flags: Flags) -> None:
+        self.model.forget_users(flags)
+        self._lessons.forget_users(set(self._world.users.ids[flags]))
+
+    def state(self) -> State:
+        return {
+            **nested("model", self.model.state()),
+            **nested("fill", self._fill.state()),
+            **nested("lessons", self._lessons.state()),
+            "shown": packed(self._shown),
+        }
+
+    def restore(self, state: State) -> None:
+        self.model.restore(part("model", state))
+        self._fill.restore(part("fill", state))
+        self._lessons.restore(part("lessons", state))
+        self._shown = OrderedDict(unpacked(state["shown"], dict[int, list[str]]))
+
+    def _blank_lists(self, batch: Batch, wanted: Flags, request: Request) -> Lists:
+        shape = (len(wanted), request.top or self.policy.top)
+        return Lists(
+            wanted,
+            np.zeros(shape, np.int32),
+            np.zeros(shape, np.float32),
+            np.zeros(len(wanted), np.int32),
+            np.zeros(shape, np.int32),
+            *self._bans(batch, request),
+            self._world.catalogue.listed_until(request.filters),
+            time.time_ns() // 1_000_000,
+            self._world.items.hashes,
+        )
+
+    def _bans(self, batch: Batch, request: Request) -> tuple[Numbers, Numbers, Numbers]:
+        items, end = batch.rows.items, batch.rows.end
+        start = {"current": end - 1, "seen": batch.rows.start, "none": end}[self.policy.exclude]
+        if self.policy.repeats and not request.exclude:
+            return items, start, end
+        find = self._world.items.find
+        bans = [
+            np.append(items[first:last], find([*request.exclude, *self._shown.get(each.key, ())]))
+            for each, first, last in zip(batch.sessions, start, end, strict=True)
+        ]
+        bounds = np.cumsum([0, *map(len, bans)], dtype=np.int32)
+        return np.concatenate(bans), bounds[:-1], bounds[1:]
+
+    def _process_lessons(self, batch: Batch, lists: Lists) -> None:
+        sessions, answering = self._lessons.plan(batch.sessions)
+        by_row = ("wanted", "items", "scores", "sizes", "sources", "banned_start", "banned_end")
+        spread: dict[str, Any] = {}
+        for name in by_row:
+            column = getattr(lists, name)
+            spread[name] = np.zeros((len(sessions), *column.shape[1:]), column.dtype)
+            spread[name][answering] = column
+        # `find`: a click to be taken back may name an item that has been forgotten since.
+        lessons = numbered(sessions, self._world.items.find, self._world.users.find)
+        self.model.process(lessons, lists._replace(**spread))
+        for name in by_row:
+            getattr(lists, name)[:] = spread[name][answering]
+
+    def _remember_shown(self, batch: Batch, answers: Answers) -> None:
+        for session, items in zip(batch.sessions, answers.item_lists(), strict=True):
+            self._shown[session.key] = [*self._shown.pop(session.key, ()), *items][-SHOWN_ITEMS:]
+            if len(self._shown) > SHOWN_SESSIONS:
+                self._shown.popitem(last=False)

@@ -1,0 +1,1 @@
+"""Models that look up similar recent sessions."""

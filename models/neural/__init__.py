@@ -1,0 +1,1 @@
+"""Networks and their training. Needs only torch, numpy and safetensors."""

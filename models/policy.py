@@ -1,0 +1,21 @@
+"""The rules that every list follows, whichever model made it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+MAX_TOP = 500
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListPolicy:
+    top: int = 20
+    exclude: Literal["current", "seen", "none"] = "current"
+    """Which of the session's own items are left out. FlowRec calls them reminders."""
+    repeats: bool = True
+    """Whether an item may be recommended to one session more than once."""
+    fill: bool = True
+    """Whether a short list is filled up with trending items."""
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.top <= MAX_TOP:
+            raise ValueError(f"top must be from 1 to {MAX_TOP}, not {self.top}")

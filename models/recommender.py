@@ -1,0 +1,78 @@
+"""The interface of every model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from nextclick.models.arrays import Flags, State
+from nextclick.models.batch import Batch
+from nextclick.models.catalogue import Catalogue
+from nextclick.models.checkpoint import Checkpoint
+from nextclick.models.lists import Lists
+from nextclick.models.settings import ModelSettings
+from nextclick.models.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class World:
+    """What the models of one process share."""
+
+    items: Vocabulary
+    users: Vocabulary
+    catalogue: Catalogue
+    seed: int
+
+
+class Recommender(ABC):
+    """Learns from clicks and answers them, a batch at a time."""
+
+    Settings: ClassVar[type[ModelSettings]] = ModelSettings
+    unlearns: ClassVar[bool] = False
+    """Whether it takes rows of weight -1, which a sliding `window` needs."""
+    network: ClassVar[str | None] = None
+    """The network whose checkpoints it uses. That is also the model whose settings train it."""
+    sources: tuple[str, ...] = ()
+    """Names for the bits of `Lists.sources`."""
+    checkpoint_id: str | None = None
+
+    def __init__(self, settings: Any, world: World) -> None:
+        self.settings = settings
+        self.world = world
+
+    @property
+    def ready(self) -> bool:
+        """False while it cannot answer at all, and trending items stand in."""
+        return True
+
+    @abstractmethod
+    def process(self, batch: Batch, lists: Lists) -> None:
+        """For each row in turn: learn from it by its weight, then answer it if it is wanted.
+
+        A row's list may depend on that row and earlier ones only. The vocabularies already hold
+        the ids of later rows, so their size and order say nothing. A row of weight 0 changes no
+        state. Arrays indexed by number must first be grown to the vocabulary's capacity.
+        """
+
+    @abstractmethod
+    def forget_items(self, flags: Flags) -> None:
+        """Drop every reference to the flagged item numbers, which will be reused."""
+
+    def forget_users(self, flags: Flags) -> None:  # noqa: B027 (most models know no users)
+        """Drop all that is held about the flagged user numbers, which will be reused."""
+
+    @abstractmethod
+    def state(self) -> State:
+        """Return all that was learned, checkpoints aside. The arrays need not be copies."""
+
+    @abstractmethod
+    def restore(self, state: State) -> None:
+        """Continue from `state`, under the vocabularies that it was saved with."""
+
+    def prepare(self, checkpoint: Checkpoint) -> Callable[[], None]:
+        """Do the slow part of loading a checkpoint, and return the quick swap.
+
+        This runs on another thread and must leave the model and the world alone. The swap is
+        called between batches.
+        """
+        raise NotImplementedError(f"{type(self).__name__} uses no checkpoints")

@@ -1,0 +1,54 @@
+"""A uniform sample of all sessions so far: SSRM's long-term memory."""
+
+import heapq
+from collections.abc import Iterable
+
+from nextclick.models.sessions import Session
+
+BITS = 2**64 - 1
+
+
+class Reservoir:
+    """Keeps the `size` sessions of two or more clicks whose ids have the smallest seeded hash.
+
+    That is as uniform as Vitter's sample in the paper. But a retry changes nothing, a session that
+    goes on replaces its own entry, and the samples of several partitions merge without counts.
+    """
+
+    def __init__(self, size: int, seed: int = 0) -> None:
+        self.size = size
+        self.by_id: dict[str, Session] = {}
+        self._salt = (seed + 1) * 0x9E3779B97F4A7C15
+        self._worst_first: list[tuple[int, str]] = []
+
+    def offer(self, sessions: Iterable[Session]) -> list[str]:
+        """Offer sessions as they stand. Returns the ids whose entries were written or dropped."""
+        changed = []
+        for session in sessions:
+            if len(session.items) < 2 or not session.weight:
+                continue
+            if session.session_id not in self.by_id:
+                entry = (-self._priority(session.key), session.session_id)
+                if len(self.by_id) < self.size:
+                    heapq.heappush(self._worst_first, entry)
+                elif self.size and entry > self._worst_first[0]:
+                    _, dropped = heapq.heapreplace(self._worst_first, entry)
+                    del self.by_id[dropped]
+                    changed.append(dropped)
+                else:
+                    continue
+            self.by_id[session.session_id] = session
+            changed.append(session.session_id)
+        return changed
+
+    def remove(self, session_ids: Iterable[str]) -> None:
+        for session_id in session_ids:
+            del self.by_id[session_id]
+        self._worst_first = sorted(each for each in self._worst_first if each[1] in self.by_id)
+
+    def _priority(self, key: int) -> int:
+        """The SplitMix64 finaliser, so that each seed draws an independent sample."""
+        mixed = (key + self._salt) & BITS
+        mixed = (mixed ^ mixed >> 30) * 0xBF58476D1CE4E5B9 & BITS
+        mixed = (mixed ^ mixed >> 27) * 0x94D049BB133111EB & BITS
+        return mixed ^ mixed >> 31

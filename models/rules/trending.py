@@ -1,0 +1,125 @@
+"""What is being clicked now. It also fills up every other model's lists."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextclick.models.arrays import Doubles, Flags, Longs, Numbers, State, grown
+from nextclick.models.batch import Batch, Rows
+from nextclick.models.compiled import kernel
+from nextclick.models.lists import Lists, extend
+from nextclick.models.recommender import Recommender, World
+from nextclick.models.settings import ModelSettings, require_positive
+
+LEADERS = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrendingSettings(ModelSettings):
+    half_life: float = 1000.0
+    """A click counts half after this many more clicks."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_positive(self, "half_life")
+
+
+class Trending(Recommender):
+    """Click counts with exponential decay.
+
+    Instead of shrinking all counts, each click weighs more than the one before, and counts are
+    kept as logarithms. They then only rise, so a short sorted list of leaders stays exact.
+    """
+
+    Settings = TrendingSettings
+
+    def __init__(self, settings: TrendingSettings, world: World) -> None:
+        super().__init__(settings, world)
+        self._log_counts: Doubles = np.zeros(0)
+        self._leaders: Numbers = np.zeros(LEADERS, np.int32)
+        self._clicks: Longs = np.zeros(1, np.int64)
+
+    def process(self, batch: Batch, lists: Lists) -> None:
+        self._run(batch, lists, scored=True)
+
+    def fill(self, batch: Batch, lists: Lists) -> None:
+        """Like `process`, but what it adds to a list ranks below what is there."""
+        self._run(batch, lists, scored=False)
+
+    def forget_items(self, flags: Flags) -> None:
+        self._log_counts[flags[: len(self._log_counts)]] = -np.inf
+        leaders = _ranked(self._log_counts)[:LEADERS]
+        self._leaders = grown(leaders.copy(), LEADERS)
+
+    def state(self) -> State:
+        return {"log_counts": self._log_counts, "leaders": self._leaders, "clicks": self._clicks}
+
+    def restore(self, state: State) -> None:
+        self._log_counts, self._leaders = state["log_counts"], state["leaders"]
+        self._clicks = state["clicks"]
+
+    def _run(self, batch: Batch, lists: Lists, scored: bool) -> None:
+        self._log_counts = grown(self._log_counts, self.world.items.capacity, -np.inf)
+        half_life = float(self.settings.half_life)
+        _process(
+            batch.rows, lists, self._log_counts, self._leaders, self._clicks, half_life, scored
+        )
+
+
+@kernel
+def _process(
+    rows: Rows,
+    lists: Lists,
+    log_counts: Doubles,
+    leaders: Numbers,
+    clicks: Longs,
+    half_life: float,
+    scored: bool,
+) -> None:
+    top = lists.items.shape[1]
+    for row in range(len(rows.end)):
+        if rows.weights[row] > 0:
+            item = rows.items[rows.end[row] - 1]
+            clicks[0] += 1
+            log_counts[item] = np.logaddexp2(log_counts[item], clicks[0] / half_life)
+            _promote(item, log_counts, leaders)
+        if not lists.wanted[row] or lists.sizes[row] == top:
+            continue
+        if extend(lists, row, leaders) < top and leaders[-1]:
+            # The policy forbids most of the leaders.
+            extend(lists, row, _best_listable(log_counts, lists, row))
+        if scored:
+            now = clicks[0] / half_life
+            for slot in range(lists.sizes[row]):
+                lists.scores[row, slot] = np.exp2(log_counts[lists.items[row, slot]] - now)
+
+
+@kernel
+def _promote(item: int, log_counts: Doubles, leaders: Numbers) -> None:
+    """Move an item whose count has risen to its place. Free places hold 0, whose count is -inf."""
+    count = log_counts[item]
+    if count < log_counts[leaders[-1]]:
+        return
+    place = 0
+    while place < len(leaders) - 1 and leaders[place] != item:
+        place += 1
+    while place > 0 and log_counts[leaders[place - 1]] < count:
+        leaders[place] = leaders[place - 1]
+        place -= 1
+    leaders[place] = item
+
+
+@kernel
+def _best_listable(log_counts: Doubles, lists: Lists, row: int) -> Numbers:
+    """Return enough of the catalogue's listable items, best first, to fill the row."""
+    needed = 2 * lists.items.shape[1] + lists.banned_end[row] - lists.banned_start[row]
+    best = np.zeros(needed, np.int32)
+    for item in range(len(log_counts)):
+        if log_counts[item] > log_counts[best[-1]] and lists.listed_until[item] > lists.now:
+            _promote(item, log_counts, best)
+    return best
+
+
+def _ranked(log_counts: Doubles) -> Numbers:
+    counted = np.flatnonzero(log_counts > -np.inf)
+    return counted[np.argsort(-log_counts[counted])].astype(np.int32)

@@ -1,0 +1,1 @@
+"""What people run: the command line, log reading, replay and evaluation."""

@@ -1,0 +1,3 @@
+from nextclick.pipeline.cli import main
+
+main()
