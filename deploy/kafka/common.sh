@@ -1,0 +1,22 @@
+# Sourced by the scripts beside it.
+here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+tools="$here/../../.tools"
+jars="$tools/kafka-jars-$(cksum <"$here/pom.xml" | cut -d' ' -f1)"
+data="${KAFKA_DIR:-$tools/kafka-data}"
+
+fetch_jars() {
+  [ -d "$jars" ] && return
+  for program in java mvn; do
+    command -v $program >/dev/null || { echo "Kafka needs $program on the PATH" >&2; exit 1; }
+  done
+  echo "Fetching Apache Kafka's jars" >&2
+  mvn -q -B -f "$here/pom.xml" dependency:copy-dependencies -DoutputDirectory="$jars.partial" >&2
+  mv "$jars.partial" "$jars"
+}
+
+# The pid file may have outlived its process, so check what runs under that number.
+is_running() {
+  [ -f "$data/pid" ] && ps -ww -p "$(cat "$data/pid")" -o args= | grep -qF "$data/server.properties"
+}
+
+java_options=(-cp "$jars/*" -Dlog4j2.configurationFile="$here/log4j2.properties" -XX:+UseSerialGC)
