@@ -1,0 +1,1 @@
+"""A site's records, in whatever layout it has, as clicks and catalogue entries."""

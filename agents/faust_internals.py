@@ -1,0 +1,207 @@
+"""All code that reaches into Faust's private parts. It is tied to the pinned release.
+
+Faust keeps group membership, assignment and the agents. What it does per record is replaced,
+since that costs hundreds of microseconds and can drop or commit records on its own:
+
+- An agent gets one event per fetch, holding every record of that fetch.
+- Offsets are committed only when the worker says so.
+- A fetched record is dropped only after a rebalance, which rewinds to the committed offsets.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import aiokafka
+import faust
+from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka.errors import KafkaError
+from faust.app.base import BootStrategy
+from faust.assignor import PartitionAssignor
+from faust.transport.drivers import aiokafka as driver
+from faust.types import TP, Message
+
+from nextclick.agents.health import Health
+from nextclick.agents.kafka.clients import aiokafka_config, fetch_wait_ms
+from nextclick.agents.settings import Settings
+
+Result = TypeVar("Result")
+FETCH_BYTES = 128 * 1024
+
+
+@dataclass(frozen=True)
+class Fetch:
+    """The records of one fetch for one agent, by partition."""
+
+    records: dict[TopicPartition, list[ConsumerRecord]]
+    rebalances: int
+    """How many rebalances had begun when it was fetched."""
+
+
+class Thread(driver.AIOKafkaConsumerThread):
+    app: "App"
+
+    def _create_worker_consumer(self, transport: Any) -> aiokafka.AIOKafkaConsumer:
+        """Faust hard-codes a slow fetch, and reads records of aborted transactions."""
+        settings = self.app.settings
+        session_ms = int(settings.timing.session_timeout_seconds * 1000)
+        return aiokafka.AIOKafkaConsumer(
+            **aiokafka_config(settings),
+            group_id=self.app.conf.id,
+            partition_assignment_strategy=[self.app.assignor],
+            enable_auto_commit=False,
+            auto_offset_reset="earliest",
+            isolation_level="read_committed",
+            fetch_max_wait_ms=fetch_wait_ms(settings),
+            max_partition_fetch_bytes=FETCH_BYTES,
+            session_timeout_ms=session_ms,
+            heartbeat_interval_ms=session_ms // 16,
+            rebalance_timeout_ms=60_000,
+            request_timeout_ms=65_000,
+        )
+
+    async def fetch(self) -> Fetch:
+        records = await self._ensure_consumer().getmany(timeout_ms=500)
+        # Rebalances begin on this thread too, so the count belongs to these records.
+        return Fetch(records, self.app.rebalancing_count)
+
+    async def run(self, work: Coroutine[Any, Any, Result]) -> Result:
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self.thread_loop))
+
+
+class Consumer(driver.Consumer):
+    app: "App"
+    _thread: Thread
+
+    def _new_consumer_thread(self) -> Thread:
+        return Thread(self, loop=self.loop, beacon=self.beacon)
+
+    def verify_event_path(self, now: float, tp: TP) -> None:
+        """Faust's livelock check can crash a worker in a seek. `Health` does its job."""
+
+
+class Transport(driver.Transport):
+    Consumer = Consumer
+
+
+class Assignor(PartitionAssignor):
+    app: "App"
+
+    def assign(self, cluster: Any, member_metadata: Any) -> Any:
+        if self.app.settings.embedded and len(member_metadata) > 1:
+            # The embedded cluster leaves a follower hanging if the leader syncs first.
+            time.sleep(0.3)
+        return super().assign(cluster, member_metadata)
+
+
+class Boot(BootStrategy):
+    """No Faust producer, web server or table recovery: nextclick has its own."""
+
+    def server(self) -> Any:
+        return [self.app.consumer, self.app.agents, self.app.topics]
+
+
+class App(faust.App):
+    BootStrategy = Boot
+
+    def __init__(
+        self,
+        group: str,
+        settings: Settings,
+        health: Health,
+        url: str,
+        release: Callable[[], Awaitable[None]],
+        take: Callable[[set[TP], int], Awaitable[None]],
+    ) -> None:
+        """`release` runs before a rebalance; `take` after it, with the partitions and generation."""
+        super().__init__(
+            group,
+            broker=f"kafka://{settings.broker.split(',')[0]}",
+            canonical_url=url,
+            PartitionAssignor=Assignor,
+            table_standby_replicas=0,
+            stream_buffer_maxsize=2,
+            stream_wait_empty=False,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            web_enabled=False,
+        )
+        self.settings = settings
+        self.transport = Transport(self.conf.broker_consumer, self)
+        self.tables._tables_registered.set()
+        self._health = health
+        self._release = release
+        self._take = take
+        self._settled = asyncio.Event()
+
+    def _create_directories(self) -> None:
+        """Nothing is kept on disk, so the working directory may be read-only."""
+
+    async def _on_partitions_revoked(self, revoked: set[TP]) -> None:
+        self._settled.clear()
+        if not self.should_stop:
+            await self._release()
+
+    async def _on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
+        await self._take(assigned, generation_id)
+        self.flow_control.resume()
+        self.on_rebalance_end()
+        self._settled.set()
+
+    async def deliver(self) -> None:
+        """Fetch for ever, and hand each agent its records. A full queue holds the next fetch back."""
+        thread = self._consumer_thread()
+        while True:
+            with self._health.doing("fetching"):
+                await self._settled.wait()
+                fetch = await thread.run(thread.fetch())
+                await self._settled.wait()
+            for agent in self.agents.values():
+                topics = agent.channel.topics  # type: ignore[attr-defined]
+                if own := {tp: each for tp, each in fetch.records.items() if tp.topic in topics}:
+                    for actor in agent._actors:  # type: ignore[attr-defined]
+                        await actor.stream.channel.put(self._event(Fetch(own, fetch.rebalances)))
+
+    def is_current(self, fetch: Fetch) -> bool:
+        """False once a rebalance has begun: the records will be fetched again by their owner."""
+        return fetch.rebalances == self.rebalancing_count
+
+    async def commit_offsets(self, offsets: Mapping[TopicPartition, int]) -> bool:
+        """A failure is harmless: the records are read again, and told apart by position."""
+        thread = self._consumer_thread()
+        try:
+            await thread.run(thread._ensure_consumer().commit(dict(offsets)))
+        except KafkaError:
+            return False
+        return True
+
+    async def leave_group(self) -> None:
+        thread = self._consumer_thread()
+        await thread.run(thread._ensure_consumer().stop())
+
+    def end_offset(self, partition: TopicPartition) -> int | None:
+        """As of the latest fetch, if this worker has the partition."""
+        consumer = self._consumer_thread()._ensure_consumer()
+        if self.rebalancing or partition not in consumer.assignment():
+            return None
+        offset: int | None = consumer.last_stable_offset(partition)
+        return offset
+
+    def owners(self, topic: str) -> dict[str, list[int]]:
+        """The URL of every member of the group, with its partitions of the topic."""
+        members = self.assignor.external_topics_metadata()
+        return {url: list(topics.get(topic, ())) for url, topics in members.items()}
+
+    def _consumer_thread(self) -> Thread:
+        assert isinstance(self.consumer, Consumer)
+        return self.consumer._thread
+
+    def _event(self, fetch: Fetch) -> faust.EventT:
+        topic, partition = next(iter(fetch.records))
+        message = Message(
+            topic, partition, 0, 0, 0, None, None, None, None,
+            generation_id=self.consumer_generation_id,
+        )  # fmt: skip
+        return self.create_event(None, fetch, None, message)  # type: ignore[arg-type]

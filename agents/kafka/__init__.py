@@ -1,0 +1,1 @@
+"""Kafka through confluent-kafka: everything but the consumer group, which is Faust's."""

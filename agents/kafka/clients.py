@@ -1,0 +1,53 @@
+"""The settings that every Kafka client gets, so that TLS and SASL are set once."""
+
+import logging
+import ssl
+from typing import Any
+
+from nextclick.agents.settings import Settings
+
+EMBEDDED_FETCH_WAIT_MS = 5
+"""The embedded cluster does not wake a waiting fetch when a record arrives."""
+
+
+def confluent_config(settings: Settings) -> dict[str, Any]:
+    security = settings.security
+    config = {
+        "bootstrap.servers": settings.broker,
+        "client.id": settings.name,
+        "logger": logging.getLogger("librdkafka"),
+        "log_level": 4,
+        "socket.nagle.disable": True,
+        "reconnect.backoff.max.ms": 2000,
+        "enable.metrics.push": False,
+        "security.protocol": security.protocol,
+        "ssl.ca.location": security.ca_file and str(security.ca_file),
+        "ssl.certificate.location": security.cert_file and str(security.cert_file),
+        "ssl.key.location": security.key_file and str(security.key_file),
+        "sasl.mechanism": security.sasl_mechanism,
+        "sasl.username": security.username,
+        "sasl.password": security.password and security.password.get_secret_value(),
+    }
+    return {key: value for key, value in config.items() if value is not None}
+
+
+def aiokafka_config(settings: Settings) -> dict[str, Any]:
+    security = settings.security
+    config: dict[str, Any] = {
+        "bootstrap_servers": settings.broker.split(","),
+        "client_id": settings.name,
+        "security_protocol": security.protocol,
+    }
+    if security.tls:
+        context = config["ssl_context"] = ssl.create_default_context(cafile=security.ca_file)
+        if security.cert_file:
+            context.load_cert_chain(security.cert_file, security.key_file)
+    if security.password:
+        config["sasl_mechanism"] = security.sasl_mechanism
+        config["sasl_plain_username"] = security.username
+        config["sasl_plain_password"] = security.password.get_secret_value()
+    return config
+
+
+def fetch_wait_ms(settings: Settings) -> int:
+    return EMBEDDED_FETCH_WAIT_MS if settings.embedded else 200

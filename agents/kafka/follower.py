@@ -1,0 +1,108 @@
+"""Reading whole topics, outside any consumer group."""
+
+import logging
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
+
+from nextclick.agents.kafka.clients import confluent_config, fetch_wait_ms
+from nextclick.agents.settings import Settings
+from nextclick.models.errors import NextclickError
+
+log = logging.getLogger(__name__)
+
+
+class Record(NamedTuple):
+    topic: str
+    partition: int
+    offset: int
+    key: bytes | None
+    value: bytes | None
+
+
+class Follower:
+    """Reads one topic's committed records, from its start or from given offsets."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        topic: str,
+        partitions: Iterable[int] | None = None,
+        offsets: Mapping[int, int] | None = None,
+    ) -> None:
+        self.topic = topic
+        self.offsets = dict(offsets or {})
+        """Per partition, the offset after the last record read."""
+        self._timing = settings.timing
+        self._consumer = Consumer(
+            confluent_config(settings)
+            | {
+                "group.id": settings.name,
+                "enable.auto.commit": False,
+                "enable.partition.eof": True,
+                "auto.offset.reset": "earliest",
+                "isolation.level": "read_committed",
+                "fetch.wait.max.ms": fetch_wait_ms(settings),
+                "fetch.queue.backoff.ms": 10,
+                "queued.max.messages.kbytes": 16_384,
+            }
+        )
+        self._partitions = set(self._all_partitions() if partitions is None else partitions)
+        self._unfinished = set(self._partitions)
+        self._consumer.assign(
+            [
+                TopicPartition(topic, partition, self.offsets.get(partition, OFFSET_BEGINNING))
+                for partition in self._partitions
+            ]
+        )
+
+    def poll(self, limit: int = 1000, timeout: float = 0) -> list[Record]:
+        """Return what has arrived, waiting at most `timeout` seconds for a first record."""
+        messages = self._consumer.consume(limit, 0)
+        if not messages and timeout:
+            messages = self._consumer.consume(1, timeout)
+        records = []
+        for message in messages:
+            partition, offset = message.partition() or 0, message.offset() or 0
+            if (error := message.error()) is None:
+                self.offsets[partition] = offset + 1
+                records.append(
+                    Record(self.topic, partition, offset, message.key(), message.value())
+                )
+            elif error.code() == KafkaError._PARTITION_EOF:
+                self._unfinished.discard(partition)
+            elif error.fatal() or "AUTHORIZATION" in error.name():
+                raise NextclickError(f"cannot read {self.topic}: {error.str()}")
+            else:
+                log.warning("reading %s: %s", self.topic, error.str())
+        return records
+
+    def backlog(self) -> Iterator[Record]:
+        """Yield records until every partition has been read to its end once."""
+        heard = time.monotonic()
+        while self._unfinished:
+            if records := self.poll(timeout=0.1):
+                yield from records
+                heard = time.monotonic()
+            elif time.monotonic() - heard > self._timing.stall_seconds:
+                raise NextclickError(f"cannot read {self.topic} to its end: the broker is silent")
+
+    def span(self, partition: int) -> tuple[int, int]:
+        """Ask the broker for a partition's first offset, and the one after its last."""
+        asked = TopicPartition(self.topic, partition)
+        first, end = self._consumer.get_watermark_offsets(asked, self._timing.stall_seconds)
+        return first, end
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _all_partitions(self) -> list[int]:
+        try:
+            found = self._consumer.list_topics(self.topic, self._timing.connect_seconds)
+        except KafkaException as error:
+            raise NextclickError(f"cannot look up {self.topic}: {error.args[0].str()}") from None
+        if problem := found.topics[self.topic].error:
+            raise NextclickError(f"cannot read {self.topic}: {problem.str()}")
+        return list(found.topics[self.topic].partitions)

@@ -1,0 +1,46 @@
+"""What a worker says of itself at /status. Nothing here is about a visitor."""
+
+from msgspec import Struct
+
+
+class Score(Struct):
+    scored: int
+    recall: float | None
+    """Over the latest scored clicks, as is `mrr`."""
+    mrr: float | None
+    checkpoint: str | None
+    cpu_seconds: float
+
+
+class ServerStatus(Struct):
+    ready: bool
+    generation: int
+    """Of the consumer group: equal on all servers once a rebalance is over."""
+    members: int
+    partitions: list[int]
+    clicks: int
+    rejected: int
+    learned: int
+    """Clicks learned from, all servers' together."""
+    feed_gap: int
+    lag: int
+    latency_bounds_ms: list[int]
+    latency_counts: list[int]
+    """Answers per latency bucket since the start; the last bucket has no bound."""
+    checkpoints_loaded: int
+    top: int
+    models: dict[str, Score]
+
+
+class TrainerStatus(Struct):
+    ready: bool
+    active: bool
+    device: str
+    needs: int
+    """How many clicks the feed must hold in all for the next update to start."""
+    update_every: int
+    feed_gap: int
+    loss: float | None
+    checkpoint: str | None
+    checkpoints_published: int
+    cpu_seconds: float

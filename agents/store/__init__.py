@@ -1,0 +1,1 @@
+"""Checkpoints and snapshots, as files at an fsspec URL."""
