@@ -1,0 +1,90 @@
+"""Flags that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any
+
+import typer
+
+from nextclick.models.errors import NextclickError
+from nextclick.pipeline.logs.options import LogOptions
+
+AsJson = Annotated[
+    bool, typer.Option("--json", help="Print one JSON object; progress goes to standard error.")
+]
+Assignments = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="MODEL.SETTING=VALUE", help="A model's setting. Repeatable."),
+]
+Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Decides every random draw.")]
+
+
+def _log_flag(name: str, kind: Any, metavar: str | None, text: str) -> inspect.Parameter:
+    flag = "--" + name.replace("_", "-")
+    option = typer.Option(flag, metavar=metavar, help=text, rich_help_panel="Reading the log")
+    return inspect.Parameter(
+        name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=None,
+        annotation=Annotated[kind | None, option],
+    )
+
+
+_LOG_FLAGS = (
+    _log_flag("limit", int, "N", "Use only the first N clicks."),
+    _log_flag(
+        "format",
+        str,
+        "NAME",
+        "A public data set: diginetica, globo, gowalla, lastfm, otto, retailrocket, trivago or "
+        "yoochoose.",
+    ),
+    _log_flag("session_column", str, "NAME", "The session id's column, or `none`."),
+    _log_flag("user_column", str, "NAME", "The user id's column, or `none`."),
+    _log_flag("item_column", str, "NAME", "The item id's column."),
+    _log_flag("time_column", str, "NAME", "The time's column, or `none` for row order."),
+    _log_flag("type_column", str, "NAME", "The event type's column, or `none`."),
+    _log_flag("context_columns", str, "A,B", "Further columns to hand to the models."),
+    _log_flag("time_format", str, "FORMAT", "s, ms, us, ns, or a pattern like '%d/%m/%Y %H:%M'."),
+    _log_flag("header", str, "A,B", "Column names for a file that has no header row."),
+    _log_flag("encoding", str, "NAME", "The text's encoding, if it is not UTF-8."),
+    _log_flag("keep_order", bool, None, "Take the rows as they come, without sorting by time."),
+)
+
+
+def with_log_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the flags for reading a log, in place of its `log_options` parameter."""
+
+    @functools.wraps(command)
+    def with_flags(**arguments: Any) -> None:
+        flags = {flag.name: arguments.pop(flag.name) for flag in _LOG_FLAGS}
+        given = {name: value for name, value in flags.items() if value is not None}
+        for name in given.keys() & {"context_columns", "header"}:
+            given[name] = comma_separated(given[name])
+        command(**arguments, log_options=LogOptions(**given))
+
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "log_options"]
+    with_flags.__signature__ = inspect.Signature([*own, *_LOG_FLAGS])  # type: ignore[attr-defined]
+    with_flags.__annotations__ = {each.name: each.annotation for each in (*own, *_LOG_FLAGS)}
+    return with_flags
+
+
+def comma_separated(text: str) -> tuple[str, ...]:
+    return tuple(part.strip() for part in text.split(","))
+
+
+def parse_assignments(assignments: Iterable[str] | None) -> dict[str, dict[str, str]]:
+    """Group `MODEL.SETTING=VALUE` by model. A later value replaces an earlier one.
+
+    >>> parse_assignments(["sknn.k=100", "my.models:Own.rate=0.5"])
+    {'sknn': {'k': '100'}, 'my.models:Own': {'rate': '0.5'}}
+    """
+    settings: dict[str, dict[str, str]] = {}
+    for assignment in assignments or ():
+        name, equals, value = assignment.partition("=")
+        model, _, setting = name.strip().rpartition(".")
+        if not (model and setting and equals):
+            raise NextclickError(f"write {assignment!r} as MODEL.SETTING=VALUE, like sknn.k=100")
+        settings.setdefault(model, {})[setting] = value
+    return settings

@@ -1,0 +1,59 @@
+"""A log that has been read and checked."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import polars as pl
+
+from nextclick.models.sessions import HOUR, Click, SessionRules
+
+DAY = 24 * HOUR
+ENDLESS = 2**61
+"""A gap in milliseconds that no log reaches."""
+FIELDS = Click.__struct_fields__
+
+
+class BadRow(NamedTuple):
+    file: str
+    line: int
+    """Counted from 1. In Parquet files and data frames, the row."""
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.file}, line {self.line}: {self.reason}"
+
+
+@dataclass(frozen=True)
+class Log:
+    name: str
+    frame: pl.DataFrame
+    """One row per click, in playing order, with the fields of `Click` as its columns."""
+    timed: bool = True
+    """False if `timestamp` only gives an order."""
+    rejected: int = 0
+    bad_rows: tuple[BadRow, ...] = ()
+    """The first of the rejected rows."""
+    columns: dict[str, str] = field(default_factory=dict)
+    """For each field, the column that it was read from."""
+    notes: tuple[str, ...] = ()
+    """What the reader assumed or left aside."""
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    @property
+    def rules(self) -> SessionRules:
+        """The default session rules, without those that need finer times than this log has."""
+        if not self.timed:
+            return SessionRules(id_gap_ms=ENDLESS, user_gap_ms=ENDLESS, human_pace_ms=0)
+        if (self.frame["timestamp"] % DAY == 0).all():
+            return SessionRules(human_pace_ms=0)
+        return SessionRules()
+
+    def clicks(self, start: int = 0, stop: int | None = None) -> list[Click]:
+        *plain, contexts = (column.to_list() for column in self.frame[start:stop])
+        contexts = [
+            context and {name: value for name, value in context.items() if value is not None}
+            for context in contexts
+        ]
+        return list(map(Click, *plain, contexts))

@@ -1,0 +1,35 @@
+"""What a user can say about a log."""
+
+from dataclasses import dataclass
+
+from nextclick.models.errors import NextclickError
+
+NO_COLUMN = "none"
+"""As a column's name: do not look for that column."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogOptions:
+    """Whatever is left at its default is found from the log itself."""
+
+    format: str | None = None
+    """The name of a public data set's layout."""
+    session_column: str | None = None
+    user_column: str | None = None
+    item_column: str | None = None
+    time_column: str | None = None
+    type_column: str | None = None
+    context_columns: tuple[str, ...] = ()
+    time_format: str | None = None
+    """The unit of numeric times (s, ms, us or ns), or a pattern such as `%d/%m/%Y %H:%M`."""
+    header: tuple[str, ...] = ()
+    """Column names for a file that has no header row."""
+    encoding: str = "utf-8-sig"
+    keep_order: bool = False
+    """Take the rows as they come, instead of sorting them by time."""
+    limit: int | None = None
+    """Keep only this many of the first clicks."""
+
+    def __post_init__(self) -> None:
+        if self.limit is not None and self.limit < 1:
+            raise NextclickError(f"limit must be above 0, not {self.limit}")

@@ -1,0 +1,255 @@
+"""The one reader behind every command that takes a log."""
+
+import csv
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from nextclick.models.errors import NextclickError
+from nextclick.models.sessions import MAX_ID_LENGTH
+from nextclick.pipeline.logs import tables
+from nextclick.pipeline.logs.columns import CONTEXT, find_columns, recognised_format
+from nextclick.pipeline.logs.layouts import Layout, named_layout
+from nextclick.pipeline.logs.log import FIELDS, BadRow, Log
+from nextclick.pipeline.logs.options import LogOptions
+from nextclick.pipeline.logs.tables import Chunk
+from nextclick.pipeline.logs.times import TimeReader
+
+__all__ = ["Log", "read_log"]
+
+KEPT_BAD_ROWS = 1_000
+ID_FIELDS = ("event_id", "session_id", "user_id", "item_id", "event_type")
+WORDS_FOR_MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N")
+"""Taken as ids, these would make one visitor of everybody who has none."""
+
+
+def read_log(source: Any, options: LogOptions = LogOptions()) -> Log:  # noqa: B008 (frozen)
+    """Read a file, a folder of files, or a polars or pandas frame.
+
+    >>> log = read_log(pl.DataFrame({"Session": [1, 1], "Item": ["007", "7"]}))
+    >>> [click.item_id for click in log.clicks()]
+    ['007', '7']
+    """
+    reading = _Reading(options)
+    if not isinstance(source, str | PathLike):
+        name = "data frame"
+        with _explained(name):
+            reading.add(name, [_frame_chunk(source)])
+    else:
+        name = Path(source).absolute().name
+        for path in reading.files(Path(source)):
+            with _explained(str(path)):
+                reading.add(str(path), tables.file_chunks(path, options, reading.layout))
+    with _explained(name):
+        return reading.finish(name)
+
+
+def _frame_chunk(source: Any) -> Chunk:
+    if isinstance(source, pl.DataFrame | pl.LazyFrame):
+        return tables.frame_chunk(source.lazy())
+    if hasattr(source, "iloc"):
+        return tables.pandas_chunk(source)
+    raise TypeError(f"a log is a path or a data frame, not {type(source).__name__}")
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError as error:
+        raise NextclickError(
+            f"{name}: it is not text in the expected encoding ({error}). Save it as CSV in UTF-8, "
+            "or name its encoding, such as --encoding utf-16 or --encoding cp1252"
+        ) from error
+    except OSError as error:
+        raise NextclickError(f"{name}: {error.strerror or error}") from error
+    except (
+        NextclickError,
+        EOFError,
+        csv.Error,
+        zlib.error,
+        pl.exceptions.PolarsError,
+    ) as error:
+        raise NextclickError(f"{name}: {error}") from error
+
+
+class _Reading:
+    """Checks chunk after chunk, and keeps only the columns that make a click."""
+
+    def __init__(self, options: LogOptions) -> None:
+        self.options = options
+        self.layout = named_layout(options.format) if options.format else Layout()
+        self._times = TimeReader(options.time_format)
+        self._parts: list[pl.DataFrame] = []
+        self._columns: dict[str, str] = {}
+        self._rows = self._rejected = self._not_clicks = 0
+        self._bad_rows: list[BadRow] = []
+        self._notes: dict[str, None] = {}
+
+    def files(self, path: Path) -> list[Path]:
+        if not path.is_dir():
+            return [path]
+        files = tables.files_in(path)
+        logs = [file for file in files if tables.suffix(file) in tables.LOG_SUFFIXES]
+        if others := sorted(set(files) - set(logs)):
+            self._note(f"{len(others):,} files are not named like logs, such as {others[0]}")
+        return logs
+
+    def add(self, file: str, chunks: Iterable[Chunk]) -> None:
+        for chunk in chunks:
+            bad = pl.DataFrame(chunk.broken, {"line": pl.Int64, "problem": pl.String}, orient="row")
+            if chunk.title_lines:
+                self._note("the text above the header row was left aside")
+            if len(chunk.lines):
+                rows = self._checked(chunk)
+                failed = rows.filter(pl.col("problem").is_not_null()).select("line", "problem")
+                bad = pl.concat([bad, failed]).sort("line", maintain_order=True)
+                self._parts.append(rows.filter(pl.col("problem").is_null()).drop("line", "problem"))
+            self._rejected += bad.height
+            room = KEPT_BAD_ROWS - len(self._bad_rows)
+            self._bad_rows += [BadRow(file, *row) for row in bad.head(room).iter_rows()]
+
+    def finish(self, name: str) -> Log:
+        if not any(part.height for part in self._parts):
+            first = (
+                f". All {self._rejected:,} rows are bad: {self._bad_rows[0]}"
+                if self._rejected
+                else ""
+            )
+            raise NextclickError("; ".join([f"it holds no clicks{first}", *self._notes]))
+        frame = pl.concat(self._parts, how="diagonal", rechunk=False)
+        self._parts.clear()
+        frame = self._with_times(frame)
+        if not self.options.keep_order and not frame["timestamp"].is_sorted():
+            frame = _sorted(frame)
+        if self.layout.sessions is not None and "session_id" not in frame:
+            frame = frame.with_columns(session_id=self.layout.sessions)
+        if self._not_clicks:
+            self._note(f"{self._not_clicks:,} rows are events without an item, and were left aside")
+        return Log(
+            name,
+            _as_clicks(frame[: self.options.limit]),
+            "timestamp" in self._columns and not self._times.counter,
+            self._rejected,
+            tuple(self._bad_rows),
+            self._columns,
+            tuple(self._notes),
+        )
+
+    def _note(self, note: str) -> None:
+        self._notes[note] = None
+
+    def _checked(self, chunk: Chunk) -> pl.DataFrame:
+        """Return the chunk's rows as fields, each with its position, line and problem, if any."""
+        layout = self.layout
+        if not self.options.format and (recognised := recognised_format(chunk.names)):
+            layout = named_layout(recognised)
+            self._note(f"read as --format {recognised}")
+        columns = find_columns(chunk.names, self.options, layout)
+        self._columns |= columns
+        raw = {field: chunk.column(name) for field, name in columns.items()}
+        rows = pl.DataFrame(
+            {field: self._field(field, values, chunk) for field, values in raw.items()}
+        ).with_columns(line=chunk.lines)
+        rows = rows.with_row_index("position", self._rows)
+        self._rows += rows.height
+        rows = rows.with_columns(problem=pl.coalesce(_problems(raw)))
+        if layout.click_types and "event_type" in rows:
+            clicks = rows.filter(pl.col("event_type").is_in(layout.click_types))
+            self._not_clicks += rows.height - clicks.height
+            return clicks
+        return rows
+
+    def _field(self, field: str, values: pl.Series, chunk: Chunk) -> pl.Series:
+        if field == "timestamp":
+            return self._times.read(values)
+        if field == "offset":
+            return values.cast(pl.Int64, strict=False)
+        if values.dtype.is_float() and field in ID_FIELDS:
+            values = _whole(values, self._columns[field])
+        text = values.cast(pl.String)
+        missing = text.str.strip_chars() == ""
+        if chunk.delimited and field in ("session_id", "user_id"):
+            missing |= text.is_in(WORDS_FOR_MISSING)
+        return text.set(missing.fill_null(False), None)
+
+    def _with_times(self, frame: pl.DataFrame) -> pl.DataFrame:
+        time = pl.col("timestamp")
+        if "timestamp" not in frame:
+            self._note("there is no time column, so the order of the rows counts")
+            time = pl.col("position")
+        elif frame["timestamp"].has_nulls():
+            raise NextclickError(
+                "only a part of it has a time column. Use `--time-column none` for row order"
+            )
+        elif self._times.counter:
+            unknown = f"the numbers in {self._columns['timestamp']!r} are not epoch times"
+            if "session_id" not in frame or frame["session_id"].has_nulls():
+                raise NextclickError(
+                    f"{unknown}, and sessions cannot be split without their unit. "
+                    "Give it with --time-format s, ms, us or ns, or give a pattern"
+                )
+            self._note(f"{unknown}, so they only give an order; --time-format sets a unit")
+            time = time.rank("dense")
+        elif "offset" in frame:
+            time = time.min().over("session_id") + pl.col("offset")
+        return frame.with_columns(timestamp=time.cast(pl.Int64))
+
+
+def _whole(values: pl.Series, column: str) -> pl.Series:
+    """pandas turns a column of integers into floats as soon as one is missing."""
+    exact_below = 2**24 if values.dtype == pl.Float32 else 2**53
+    values = values.fill_nan(None)
+    if ((values != values.floor()) | (values.abs() >= exact_below)).any():
+        raise NextclickError(f"{column!r} holds floats, which cannot keep ids apart. Use text")
+    return values.cast(pl.Int64)
+
+
+def _problems(raw: dict[str, pl.Series]) -> Iterator[pl.Expr]:
+    """Each reason for which a row is bad, or null where it does not apply."""
+    visitor = [field for field in ("session_id", "user_id") if field in raw]
+    checks = {
+        "no item id": pl.col("item_id").is_null(),
+        "no session id or user id": pl.all_horizontal(pl.col(visitor).is_null()),
+    }
+    for field in ID_FIELDS:
+        if field in raw:
+            too_long = pl.col(field).str.len_chars() > MAX_ID_LENGTH
+            checks[f"the {field} is longer than {MAX_ID_LENGTH} characters"] = too_long
+            checks[f"the {field} is neither text nor a number"] = (
+                pl.col(field) == tables.NOT_A_VALUE
+            )
+    for reason, applies in checks.items():
+        yield pl.when(applies).then(pl.lit(reason))
+    for field in ("timestamp", "offset"):
+        if field in raw:
+            written = pl.lit(raw[field]).cast(pl.String).fill_null("").str.head(40)
+            reason_with_value = pl.format("'{}' is not a time (see --time-format)", written)
+            yield pl.when(pl.col(field).is_null()).then(
+                pl.when(written == "").then(pl.lit("no time")).otherwise(reason_with_value)
+            )
+
+
+def _sorted(frame: pl.DataFrame) -> pl.DataFrame:
+    """Sort stably, and column by column, so that a large log is never held twice."""
+    order = frame.select(pl.arg_sort_by("timestamp", maintain_order=True)).to_series()
+    return pl.DataFrame([frame.drop_in_place(name).gather(order) for name in frame.columns])
+
+
+def _as_clicks(frame: pl.DataFrame) -> pl.DataFrame:
+    event_id = pl.col("position").cast(pl.String)
+    if "event_id" in frame:
+        event_id = pl.coalesce("event_id", "row-" + event_id)
+    context = {
+        name.removeprefix(CONTEXT): name for name in frame.columns if name.startswith(CONTEXT)
+    }
+    absent = {field: pl.lit(None, pl.String) for field in ID_FIELDS if field not in frame}
+    return frame.with_columns(
+        **absent | {"event_id": event_id},
+        context=pl.struct([pl.col(x).alias(n) for n, x in context.items()]) if context else None,
+    ).select(FIELDS)

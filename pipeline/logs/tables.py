@@ -1,0 +1,230 @@
+"""Files and data frames as chunks of rows, before anything is known about their columns."""
+
+import csv
+import gzip
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from nextclick.models.errors import NextclickError
+from nextclick.pipeline.logs.columns import known_names, plain
+from nextclick.pipeline.logs.layouts import Layout
+from nextclick.pipeline.logs.options import LogOptions
+
+CHUNK_ROWS = 50_000
+HEADER_WITHIN = 50
+SEPARATORS = ",\t;|"
+JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
+PARQUET_SUFFIXES = {".parquet", ".pq"}
+LOG_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".inter"} | JSON_SUFFIXES | PARQUET_SUFFIXES
+NOT_A_VALUE = "\0"
+"""Stands for a JSON list or truth value, which can be neither an id nor a time."""
+
+
+@dataclass(frozen=True)
+class Chunk:
+    names: Sequence[str]
+    column: Callable[[str], pl.Series]
+    """Only the columns that are asked for get built."""
+    lines: pl.Series
+    broken: Sequence[tuple[int, str]] = ()
+    """The lines that gave no row, each with the reason."""
+    delimited: bool = False
+    """In delimited text, nothing tells a missing value from a word for it."""
+    title_lines: int = 0
+
+
+def suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def files_in(folder: Path) -> list[Path]:
+    """All files but hidden ones and Spark's markers, with `part-2` before `part-10`."""
+    files = [
+        path
+        for path in folder.rglob("*")
+        if path.is_file() and not any(part[0] in "._" for part in path.relative_to(folder).parts)
+    ]
+    return sorted(files, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))
+
+
+def file_chunks(path: Path, options: LogOptions, layout: Layout) -> Iterator[Chunk]:
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    if suffix(path) in PARQUET_SUFFIXES:
+        with opener(path, "rb") as file:
+            yield frame_chunk(pl.scan_parquet(file.read()))
+        return
+    with opener(path, "rt", encoding=options.encoding, newline="") as text:
+        if suffix(path) in JSON_SUFFIXES:
+            yield from _json_chunks(text)
+        else:
+            yield from _delimited_chunks(text, options, layout)
+
+
+def frame_chunk(frame: pl.LazyFrame) -> Chunk:
+    structs = [name for name, kind in frame.collect_schema().items() if kind == pl.Struct]
+    flat = frame.unnest(structs, separator=".") if structs else frame
+    rows = flat.select(pl.len()).collect().item()
+    return Chunk(
+        flat.collect_schema().names(),
+        lambda name: flat.select(pl.selectors.by_name(name)).collect().to_series(),
+        pl.int_range(1, rows + 1, eager=True),
+    )
+
+
+def pandas_chunk(frame: Any) -> Chunk:
+    """Goes by column, since polars would need pyarrow to convert a whole frame with text."""
+    labels = {str(label): label for label in frame.columns}
+
+    def column(name: str) -> pl.Series:
+        values = frame[labels[name]]
+        if values.dtype.kind == "M":
+            return pl.Series(values.to_numpy("datetime64[ms]"))
+        cells = values.to_numpy(object, na_value=None).tolist()
+        return pl.Series(cells, dtype=pl.Float64) if values.dtype.kind == "f" else _texts(cells)
+
+    return Chunk(list(map(str, frame.columns)), column, pl.int_range(1, len(frame) + 1, eager=True))
+
+
+def _texts(cells: Iterable[Any]) -> pl.Series:
+    return pl.Series(
+        [
+            NOT_A_VALUE
+            if isinstance(cell, bool | list | dict)
+            else cell
+            if cell is None
+            else str(cell)
+            for cell in cells
+        ],
+        dtype=pl.String,
+    )
+
+
+def _json_chunks(text: Iterator[str]) -> Iterator[Chunk]:
+    # Numbers keep their spelling: as ids, 1e3 and 1000.0 differ.
+    decode = msgspec.json.Decoder(dict[str, Any], float_hook=str).decode
+    names: dict[str, Any] = {}
+    numbered = enumerate(text, 1)
+    while block := list(islice(numbered, CHUNK_ROWS)):
+        rows, lines, broken = [], [], []
+        for number, line in block:
+            try:
+                events = _events(decode(line)) if line.strip() else []
+            except (msgspec.DecodeError, RecursionError) as error:
+                broken.append((number, f"not a JSON object ({error})"))
+                continue
+            for event in events:
+                names |= event
+                rows.append(event)
+                lines.append(number)
+        column = partial(_json_column, rows)
+        yield Chunk(list(names), column, pl.Series(lines, dtype=pl.Int64), broken)
+
+
+def _json_column(rows: list[dict[str, Any]], name: str) -> pl.Series:
+    return _texts(row.get(name) for row in rows)
+
+
+def _events(record: dict[str, Any]) -> list[dict[str, Any]]:
+    """A record is one click, or a session with a list of `events`."""
+    events = record.get("events")
+    if not (isinstance(events, list) and events and all(isinstance(e, dict) for e in events)):
+        return [_flat(record)]
+    del record["events"]
+    return [_flat(record | event) for event in events]
+
+
+def _flat(record: dict[str, Any]) -> dict[str, Any]:
+    for name in [name for name, value in record.items() if isinstance(value, dict)]:
+        record |= {f"{name}.{key}": value for key, value in record.pop(name).items()}
+    return record
+
+
+def _delimited_chunks(text: Iterator[str], options: LogOptions, layout: Layout) -> Iterator[Chunk]:
+    top = list(islice(text, HEADER_WITHIN))
+    names = list(options.header or layout.header)
+    if not "".join(top).strip():
+        return
+    if names:
+        separator = max(SEPARATORS, key=lambda each: _lines_of_width(top, each, len(names)))
+        skipped, header = 0, names
+    else:
+        skipped, separator, header = _find_header(top, known_names(options))
+        names = [name.strip() for name in header]
+    reader = csv.reader(
+        chain(top[skipped:], text),
+        delimiter=separator,
+        quoting=csv.QUOTE_MINIMAL if layout.quoted else csv.QUOTE_NONE,
+        skipinitialspace=True,
+        strict=True,
+    )
+    titles = sum(bool(line.strip(SEPARATORS + " \r\n")) for line in top[: max(skipped - 1, 0)])
+    while True:
+        rows, lines, broken = _read_rows(reader, header, skipped)
+        if not rows and not broken:
+            return
+        column = partial(_delimited_column, rows, names)
+        yield Chunk(names, column, pl.Series(lines, dtype=pl.Int64), broken, True, titles)
+
+
+def _delimited_column(rows: list[list[str]], names: list[str], name: str) -> pl.Series:
+    at = names.index(name)
+    return pl.Series([row[at] for row in rows], dtype=pl.String).str.strip_chars()
+
+
+def _lines_of_width(lines: list[str], separator: str, width: int) -> int:
+    return sum(line.count(separator) >= width - 1 for line in lines)
+
+
+def _find_header(top: list[str], known: set[str]) -> tuple[int, str, list[str]]:
+    """Return the line, separator and cells of the first row with the most known column names."""
+    candidates = [
+        (number, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
+        for number, line in enumerate(top, 1)
+        for separator in SEPARATORS
+    ]
+    number, separator, cells = max(
+        candidates,
+        key=lambda each: (len(known.intersection(map(plain, each[2]))), sum(map(bool, each[2]))),
+    )
+    while cells and not cells[-1].strip():
+        cells.pop()
+    return number, separator, cells
+
+
+def _read_rows(
+    reader: Any, header: list[str], skipped: int
+) -> tuple[list[list[str]], list[int], list[tuple[int, str]]]:
+    rows: list[list[str]] = []
+    lines: list[int] = []
+    broken: list[tuple[int, str]] = []
+    width = len(header)
+    while len(rows) + len(broken) < CHUNK_ROWS:
+        line = skipped + reader.line_num + 1
+        try:
+            row = next(reader, None)
+        except csv.Error as error:
+            problem = f"broken quotes or an overlong field ({error})"
+        else:
+            if row is None:
+                break
+            if not "".join(row).strip():
+                continue
+            fits = len(row) == width or (len(row) > width and not "".join(row[width:]).strip())
+            if fits and row != header:
+                rows.append(row)
+                lines.append(line)
+                continue
+            problem = "the header again" if fits else f"{len(row)} fields instead of {width}"
+        if skipped + reader.line_num > line:
+            # Rejecting this one row would hide all the rows that the quote has swallowed.
+            raise NextclickError(f"line {line} opens a quote that is not closed in its row")
+        broken.append((line, problem))
+    return rows, lines, broken

@@ -1,0 +1,116 @@
+"""Times as logs write them, turned into epoch milliseconds."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from nextclick.models.errors import NextclickError
+
+MS_PER_UNIT = {"s": 1e3, "ms": 1.0, "us": 1e-3, "ns": 1e-6}
+EPOCH = "epoch"
+COUNTER = "counter"
+# The years 1980 to 2100. They span less than a factor of 1,000, so a number's size gives its unit.
+FIRST_MS, LAST_MS = 315_532_800_000, 4_102_444_800_000
+SAMPLE = 2_000
+DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y")
+MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y")
+CLEAR_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %B %Y", "%d-%b-%Y", "%B %d, %Y")
+CLOCKS = (
+    " %H:%M:%S%.f",
+    " %H:%M:%S%.f%#z",
+    " %H:%M",
+    " %H:%M%#z",
+    " %I:%M:%S %p",
+    " %I:%M %p",
+    "",
+)
+
+
+class TimeReader:
+    """Reads one log's times, in the spellings that its first rows show."""
+
+    def __init__(self, time_format: str | None) -> None:
+        if time_format and time_format not in MS_PER_UNIT and "%" not in time_format:
+            raise NextclickError(
+                f"--time-format is {', '.join(MS_PER_UNIT)} or a pattern such as "
+                f"'%d/%m/%Y %H:%M', not {time_format!r}"
+            )
+        self._given = time_format
+        self._formats = [time_format] if time_format else []
+
+    @property
+    def counter(self) -> bool:
+        """Whether the times are numbers of an unknown unit, which only give an order."""
+        return self._formats == [COUNTER]
+
+    def read(self, values: pl.Series) -> pl.Series:
+        """Return milliseconds as floats, with null for what is not a time."""
+        if values.dtype in (pl.Datetime, pl.Date):
+            return values.dt.epoch("ms").cast(pl.Float64)
+        if not values.dtype.is_numeric():
+            values = values.cast(pl.String).str.strip_chars().replace("", None)
+        if values.dtype == pl.String and not self._given:
+            values = values.str.replace(r"(\d)T(\d)", "$1 $2").str.replace(r"\s*(Z|UTC|GMT)$", "")
+        if not self._formats and values.count():
+            self._formats = _spellings(values.drop_nulls())
+        return _read(values, self._formats)
+
+
+def _spellings(values: pl.Series) -> list[str]:
+    """Return the formats to try, the commonest first."""
+    distinct = values.unique(maintain_order=True)
+    sample = distinct.gather_every(len(distinct) // SAMPLE + 1)
+    if _number(sample).count() > max(2 * _parsed(sample, EPOCH).count(), len(sample) / 2):
+        return [COUNTER]
+    if values.dtype.is_numeric():
+        return [EPOCH]
+    day_first, month_first = (_read(sample, _with_clocks(x)) for x in (DAY_FIRST, MONTH_FIRST))
+    differing = sample.filter(day_first != month_first)
+    # One odd row must not decide the order for all others, so a single date is not enough proof.
+    if len(differing) and abs(day_first.count() - month_first.count()) < min(2, len(differing)):
+        raise NextclickError(
+            f"in {differing[0]!r} the day or the month could come first. Give the pattern, "
+            "such as --time-format '%d/%m/%Y %H:%M:%S' or '%m/%d/%Y %H:%M:%S'"
+        )
+    slashed = DAY_FIRST if day_first.count() >= month_first.count() else MONTH_FIRST
+    formats = [EPOCH, *_with_clocks(CLEAR_DATES + slashed)]
+    return sorted(formats, key=lambda each: -_parsed(sample, each).count())
+
+
+def _with_clocks(dates: Sequence[str]) -> list[str]:
+    return [date + clock for date in dates for clock in CLOCKS]
+
+
+def _read(values: pl.Series, formats: Sequence[str]) -> pl.Series:
+    times = pl.repeat(None, len(values), dtype=pl.Float64, eager=True)
+    for each in formats:
+        unread = (times.is_null() & values.is_not_null()).arg_true()
+        if unread.is_empty():
+            break
+        times.scatter(unread, _parsed(values.gather(unread), each))
+    return times
+
+
+def _parsed(values: pl.Series, time_format: str) -> pl.Series:
+    if time_format == COUNTER:
+        return _number(values)
+    if time_format in MS_PER_UNIT:
+        return _within((_number(values) * MS_PER_UNIT[time_format]).round(), 0)
+    if time_format == EPOCH:
+        number = _number(values)
+        readings = [_within((number * ms).round(), FIRST_MS) for ms in MS_PER_UNIT.values()]
+        return pl.select(pl.coalesce(readings)).to_series()
+    moments = values.cast(pl.String).str.to_datetime(time_format, time_unit="ms", strict=False)
+    return _within(moments.dt.epoch("ms").cast(pl.Float64), 0)
+
+
+def _within(times: pl.Series, first: int) -> pl.Series:
+    return pl.select(pl.when(times.is_between(first, LAST_MS)).then(times)).to_series()
+
+
+def _number(values: pl.Series) -> pl.Series:
+    if values.dtype == pl.String:
+        # A spreadsheet's 1.7E+12 has lost the digits that tell one click from the next.
+        values = values.str.extract(r"^(-?\d+(?:[.,]\d+)?|\d\.\d{9,}[eE]\+?\d+)$")
+        values = values.str.replace(",", ".", literal=True)
+    return values.cast(pl.Float64, strict=False).fill_nan(None)
