@@ -2,14 +2,20 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import typer
 
 from nextclick.models.errors import NextclickError
 from nextclick.pipeline.logs.options import LogOptions
 
+LogPath = Annotated[
+    Path,
+    typer.Argument(metavar="LOG", help="CSV, TSV, JSON Lines or Parquet; gzip; or a folder."),
+]
 AsJson = Annotated[
     bool, typer.Option("--json", help="Print one JSON object; progress goes to standard error.")
 ]
@@ -18,6 +24,18 @@ Assignments = Annotated[
     typer.Option("--set", metavar="MODEL.SETTING=VALUE", help="A model's setting. Repeatable."),
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Decides every random draw.")]
+Top = Annotated[
+    int | None, typer.Option(metavar="N", help="The length of a list: 20, or 10 for flowrec.")
+]
+Exclude = Annotated[
+    Literal["current", "seen", "none"] | None,
+    typer.Option(help="Which of a session's own items a list leaves out.", show_default="current"),
+]
+Repeats = Annotated[bool, typer.Option(help="May an item be recommended to a session twice?")]
+WarmUp = Annotated[int, typer.Option(metavar="N", help="Learn from N clicks before scoring any.")]
+Report = Annotated[
+    Path | None, typer.Option(metavar="FILE.html", help="Write a page with tables and curves.")
+]
 
 
 def _log_flag(name: str, kind: Any, metavar: str | None, text: str) -> inspect.Parameter:
@@ -88,3 +106,16 @@ def parse_assignments(assignments: Iterable[str] | None) -> dict[str, dict[str, 
             raise NextclickError(f"write {assignment!r} as MODEL.SETTING=VALUE, like sknn.k=100")
         settings.setdefault(model, {})[setting] = value
     return settings
+
+
+def check_outputs(log: Path, *outputs: Path | None) -> None:
+    """Before a long run, refuse a file that cannot be written, or that would replace another."""
+    taken = [log.resolve()]
+    for output in filter(None, outputs):
+        path = output.resolve()
+        if any(path.is_relative_to(other) for other in taken):
+            raise NextclickError(f"{output} would be written over the log or another output")
+        writable = os.access(output if output.exists() else path.parent, os.W_OK)
+        if path.is_dir() or not path.parent.is_dir() or not writable:
+            raise NextclickError(f"{output} is not a file that can be written")
+        taken.append(path)

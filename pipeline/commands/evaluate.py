@@ -1,0 +1,119 @@
+"""`nextclick evaluate`: compare models on a log."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, BinaryIO, Literal
+
+import typer
+
+from nextclick.models.errors import NextclickError
+from nextclick.pipeline.commands import options
+from nextclick.pipeline.logs.options import LogOptions
+
+if TYPE_CHECKING:
+    from nextclick.pipeline.evaluation.prequential import Step
+
+
+@options.with_log_options
+def evaluate(
+    log: options.LogPath,
+    log_options: LogOptions,
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="A,B,C", help="Models by name, or as package.module:Class."),
+    ] = None,
+    assignments: options.Assignments = None,
+    protocol: Annotated[
+        Literal["prequential", "flowrec", "ssrm"],
+        typer.Option(help="The servers' rules, or those of FlowRec's or SSRM's experiments."),
+    ] = "prequential",
+    top: options.Top = None,
+    exclude: options.Exclude = None,
+    repeats: options.Repeats = True,
+    skip: Annotated[int, typer.Option(metavar="N", help="Show no model the first N clicks.")] = 0,
+    warm_up: options.WarmUp = 0,
+    sliding: Annotated[
+        int, typer.Option(metavar="N", help="Sliding figures are over N scored clicks.")
+    ] = 10_000,
+    reservoir: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Sessions in the trainer's reservoir.")
+    ] = None,
+    seed: options.Seed = 0,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE.jsonl", help="Write one model's recommendations.")
+    ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add each item's reasons to --out.")
+    ] = False,
+    report: options.Report = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Compare models on a log, in one pass and without Kafka."""
+    from nextclick.models.registry import DEFAULT_MODEL
+    from nextclick.pipeline.evaluation import console
+    from nextclick.pipeline.evaluation.prequential import Evaluation, check_settings
+    from nextclick.pipeline.evaluation.protocol import Protocol
+    from nextclick.pipeline.logs import read_log
+
+    usual_model = "ssrm" if protocol == "ssrm" else DEFAULT_MODEL
+    models = list(dict.fromkeys(options.comma_separated(model or usual_model)))
+    settings = options.parse_assignments(assignments)
+    check_settings(models, settings)
+    if out and len(models) > 1:
+        raise NextclickError("--out takes the lists of a single model")
+    if explain and not out:
+        raise NextclickError("--explain adds reasons to the lists in --out, so it needs --out")
+    options.check_outputs(log, out, report)
+
+    result: console.Presentable
+    if protocol == "ssrm":
+        from nextclick.pipeline.evaluation.paper import evaluate_paper
+
+        if out or exclude or skip or warm_up or not repeats:
+            raise NextclickError(
+                "--protocol ssrm fixes what is listed and scored, and takes none of --out, "
+                "--exclude, --no-repeats, --skip and --warm-up"
+            )
+        clicks = read_log(log, log_options)
+        console.print_reading(clicks)
+        values = {name: settings.get(name, {}) for name in models}
+        result = evaluate_paper(
+            clicks, values, top=top, seed=seed, reservoir=reservoir, progress=console.say
+        )
+    else:
+        rules = Protocol(
+            name=protocol,
+            top=top,
+            exclude=exclude or "current",
+            repeats=repeats,
+            skip=skip,
+            warm_up=warm_up,
+            sliding=sliding,
+            reservoir=reservoir,
+            seed=seed,
+        )
+        clicks = read_log(log, rules.reading(log_options))
+        console.print_reading(clicks)
+        evaluation = Evaluation(clicks, models, settings, rules)
+        with ExitStack() as stack:
+            file = stack.enter_context(out.open("wb")) if out else None
+            _play(console.watched(evaluation), file, explain)
+        result = evaluation.result()
+    console.present(result, clicks, as_json, report)
+
+
+def _play(steps: "Iterable[Step]", out: BinaryIO | None, explain: bool) -> None:
+    import msgspec
+
+    from nextclick.agents.messages import recommendations
+
+    encoder = msgspec.json.Encoder()
+    for start, clicks, sessions, answers in steps:
+        if out:
+            (lists,) = answers.values()
+            ids = list(map(str, range(start, start + len(clicks))))
+            event_ids = [click.event_id for click in clicks]
+            out.write(
+                encoder.encode_lines(recommendations(ids, event_ids, sessions, lists, explain))
+            )

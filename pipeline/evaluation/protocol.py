@@ -1,0 +1,119 @@
+"""What is asked of the models, and which clicks count."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, get_args
+
+from nextclick.models.errors import NextclickError
+from nextclick.models.limits import Limits
+from nextclick.models.policy import ListPolicy
+from nextclick.models.sessions import SessionRules
+from nextclick.pipeline.logs.log import ENDLESS, Log
+from nextclick.pipeline.logs.options import LogOptions
+
+Exclude = Literal["current", "seen", "none"]
+FLOWREC_WINDOW = 50_000
+FLOWREC_PREFIX = 1_000
+FLOWREC_SETTINGS: Mapping[str, Mapping[str, Any]] = {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protocol:
+    name: str = "prequential"
+    """`prequential` follows the servers' rules, and `flowrec` those of FlowRec's experiments."""
+    top: int | None = None
+    """The length of a list: by default 20, or 10 for `flowrec`."""
+    exclude: Exclude = "current"
+    repeats: bool = True
+    """Whether an item may be recommended to one session more than once."""
+    skip: int = 0
+    """Clicks at the start that no model sees."""
+    warm_up: int = 0
+    """Clicks after those that are learned from, but not scored."""
+    sliding: int = 10_000
+    """Sliding figures are over this many of the latest scored clicks."""
+    reservoir: int | None = None
+    seed: int = 0
+    policy: ListPolicy = field(init=False)
+    limits: Limits = field(init=False)
+
+    def __post_init__(self) -> None:
+        if self.name not in ("prequential", "flowrec"):
+            raise NextclickError(f"unknown protocol {self.name!r}: use prequential or flowrec")
+        if self.exclude not in get_args(Exclude):
+            raise NextclickError(f"exclude is current, seen or none, not {self.exclude!r}")
+        if min(self.skip, self.warm_up) < 0 or self.sliding < 1:
+            raise NextclickError("skip and warm-up cannot be negative, and sliding must be above 0")
+        usual_top = 10 if self.flowrec else ListPolicy.top
+        try:
+            policy = ListPolicy(
+                top=usual_top if self.top is None else self.top,
+                exclude=self.exclude,
+                repeats=self.repeats,
+                fill=not self.flowrec,
+            )
+            limits = Limits() if self.reservoir is None else Limits(reservoir=self.reservoir)
+        except ValueError as error:
+            raise NextclickError(str(error)) from None
+        object.__setattr__(self, "policy", policy)
+        object.__setattr__(self, "limits", limits)
+
+    @property
+    def flowrec(self) -> bool:
+        return self.name == "flowrec"
+
+    @property
+    def scores_repeated_clicks(self) -> bool:
+        """Whether a click on the same item as the one before it is scored."""
+        return self.flowrec or self.exclude != "current"
+
+    def reading(self, options: LogOptions) -> LogOptions:
+        return replace(options, keep_order=True) if self.flowrec else options
+
+    def rules(self, log: Log) -> SessionRules:
+        if not self.flowrec:
+            return log.rules
+        return SessionRules(
+            id_gap_ms=ENDLESS,
+            user_gap_ms=ENDLESS,
+            kept_clicks=FLOWREC_PREFIX,
+            max_open=FLOWREC_WINDOW,
+            bot_guard=False,
+        )
+
+    def settings(self, model: str, given: Mapping[str, Any]) -> dict[str, Any]:
+        return {**(FLOWREC_SETTINGS.get(model, {}) if self.flowrec else {}), **given}
+
+    def statement(self) -> dict[str, Any]:
+        """Everything but the models' settings that a figure depends on."""
+        return {
+            "protocol": self.name,
+            "top": self.policy.top,
+            "exclude": self.exclude,
+            "repeats": self.repeats,
+            "fill": self.policy.fill,
+            "scores_repeated_clicks": self.scores_repeated_clicks,
+            "skip": self.skip,
+            "warm_up": self.warm_up,
+            "sliding": self.sliding,
+            "reservoir": self.limits.reservoir,
+            "seed": self.seed,
+        }
+
+    def __str__(self) -> str:
+        left_out = {
+            "current": "without the item just clicked",
+            "seen": "without the session's own items",
+            "none": "with no item left out",
+        }
+        repeated = "scored" if self.scores_repeated_clicks else "not scored"
+        parts = [
+            f"{self.name}: lists of {self.policy.top}, {left_out[self.exclude]}",
+            "filled up with trending items" if self.policy.fill else "not filled up",
+            "" if self.repeats else "no item recommended twice to a session",
+            f"a click that repeats the one before is {repeated}",
+            f"the first {self.skip:,} clicks skipped" if self.skip else "",
+            f"{self.warm_up:,} clicks of warm-up" if self.warm_up else "",
+            f"seed {self.seed}",
+        ]
+        return "; ".join(filter(None, parts))

@@ -1,0 +1,186 @@
+"""What an evaluation found."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nextclick.models.arrays import Numbers
+from nextclick.pipeline.evaluation.metrics import (
+    CONFIDENCE,
+    GAINS,
+    LABELS,
+    Comparison,
+    Estimate,
+    Ranks,
+    accuracy,
+    curve,
+)
+from nextclick.pipeline.evaluation.page import Chart, Page, Table
+from nextclick.pipeline.evaluation.protocol import Protocol
+from nextclick.pipeline.logs.log import Log
+
+CURVE_POINTS = 200
+
+
+@dataclass(frozen=True)
+class ModelResult:
+    scored: int
+    recall: float
+    mrr: float
+    ndcg: float
+    sliding: dict[str, float]
+    """The same three, over the latest scored clicks."""
+    coverage: float
+    """The share of the log's items that appear in a scored list."""
+    popularity: float
+    """The mean clicks of a listed item, over those of the log's most clicked item."""
+    cpu_seconds: float
+    memory_bytes: int
+    """The size of what the model has learned."""
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Result:
+    log: Log
+    protocol: Protocol
+    models: Mapping[str, ModelResult]
+    ranks: Mapping[str, Ranks]
+    """For each model, the rank of every scored click."""
+    positions: Numbers
+    """Where each scored click stands among the clicks that were played."""
+    sessions: Numbers
+    click_popularity: float
+    """The `popularity` of the scored clicks themselves: what an unbiased model would have."""
+    peak_memory_bytes: int
+
+    def estimate(self, model: str, metric: str) -> Estimate:
+        return self._comparisons[metric].mean(list(self.models).index(model))
+
+    def difference(self, model: str, other: str, metric: str) -> Estimate:
+        """By how much `model` is ahead of `other`, paired over sessions."""
+        names = list(self.models)
+        return self._comparisons[metric].difference(names.index(model), names.index(other))
+
+    def ranking(self, metric: str = "mrr") -> list[str]:
+        """The models from the best down."""
+        return sorted(self.models, key=lambda name: -getattr(self.models[name], metric))
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "log": self.log.name,
+            "clicks": len(self.log),
+            "rejected": self.log.rejected,
+            "policy": self.protocol.statement(),
+            "click_popularity": self.click_popularity,
+            "peak_memory_bytes": self.peak_memory_bytes,
+            "models": {name: self._model_json(name) for name in self.models},
+        }
+
+    def page(self) -> Page:
+        facts = {
+            "Clicks": f"{len(self.log):,} read, {self.log.rejected:,} rejected, "
+            f"{len(self.positions):,} scored in {self.sessions.max(initial=-1) + 1:,} sessions",
+            "Policy": str(self.protocol),
+            "Memory": f"{self.peak_memory_bytes / 1e6:,.0f} MB at the most, for the whole process",
+        }
+        tables = [self._accuracy(), self.gaps("mrr"), self._costs()]
+        return Page(self.log.name, facts, [each for each in tables if each.rows], self._charts())
+
+    def gaps(self, metric: str) -> Table:
+        best, *others = self.ranking(metric)
+        return Table(
+            f"Difference from {best}",
+            ["Model", *self._labels()],
+            [
+                [name, *(_gap(self.difference(name, best, each)) for each in GAINS)]
+                for name in others
+            ],
+            f"Paired over sessions. * marks a {CONFIDENCE:.0%} interval that does not reach zero.",
+        )
+
+    @cached_property
+    def _comparisons(self) -> dict[str, Comparison]:
+        ranks = [self.ranks[name] for name in self.models]
+        return {metric: Comparison(ranks, self.sessions, metric) for metric in GAINS}
+
+    def _model_json(self, name: str) -> dict[str, Any]:
+        return asdict(self.models[name]) | {
+            "intervals": {metric: self.estimate(name, metric).interval() for metric in GAINS},
+            "versus": {
+                other: {each: self.difference(name, other, each).interval() for each in GAINS}
+                for other in self.models
+                if other != name
+            },
+        }
+
+    def _labels(self) -> list[str]:
+        return [f"{label}@{self.protocol.policy.top}" for label in LABELS.values()]
+
+    def _accuracy(self) -> Table:
+        return Table(
+            "Accuracy",
+            ["Model", *self._labels()],
+            [
+                [name, *(_estimate(self.estimate(name, metric)) for metric in GAINS)]
+                for name in self.ranking()
+            ],
+            f"± is half of a {CONFIDENCE:.0%} interval over sessions.",
+        )
+
+    def _costs(self) -> Table:
+        rows = []
+        for name in self.ranking():
+            model = self.models[name]
+            shares = (*model.sliding.values(), model.coverage, model.popularity)
+            costs = (f"{model.cpu_seconds:,.2f}", f"{model.memory_bytes / 1e6:,.1f}")
+            rows.append([name, *map(figure, shares), *costs])
+        return Table(
+            "Latest accuracy, reach and cost",
+            ["Model", *LABELS.values(), "Coverage", "Popularity", "CPU s", "MB"],
+            rows,
+            f"Accuracy is over the last {self.protocol.sliding:,} scored clicks. "
+            f"The clicked items' own popularity is {figure(self.click_popularity)}.",
+        )
+
+    def _charts(self) -> list[Chart]:
+        scored, sliding = len(self.positions), self.protocol.sliding
+        if not scored:
+            return []
+        ends = np.unique(np.ceil(np.linspace(0, scored, CURVE_POINTS + 1)[1:]).astype(np.int32))
+        clicks = (self.positions[ends - 1] + self.protocol.skip + 1).tolist()
+        return [
+            Chart(
+                f"{label} {over}",
+                "clicks played",
+                clicks,
+                {name: curve(self.ranks[name], metric, ends, window) for name in self.ranking()},
+            )
+            for metric, label in zip(GAINS, self._labels(), strict=True)
+            for over, window in ((f"of the last {sliding:,} scored", sliding), ("so far", scored))
+        ]
+
+
+def live_table(ranks: Mapping[str, Ranks], cpu: Mapping[str, float], sliding: int) -> Table:
+    rows: list[Sequence[str]] = []
+    for name, so_far in ranks.items():
+        figures = (*accuracy(so_far).values(), *accuracy(so_far[-sliding:]).values())
+        rows.append([name, *map(figure, figures), f"{cpu[name]:,.1f}"])
+    latest = [f"Last {label}" for label in LABELS.values()]
+    return Table("", ["Model", *LABELS.values(), *latest, "CPU s"], rows)
+
+
+def figure(value: float, sign: str = "") -> str:
+    return "n/a" if math.isnan(value) else f"{value:{sign}.4f}"
+
+
+def _estimate(estimate: Estimate, sign: str = "") -> str:
+    return f"{figure(estimate.value, sign)} ± {figure(estimate.margin)}"
+
+
+def _gap(estimate: Estimate) -> str:
+    return ("* " if abs(estimate.value) > estimate.margin else "") + _estimate(estimate, "+")

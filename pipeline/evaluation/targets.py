@@ -1,0 +1,83 @@
+"""What each list is scored against. The log tells that at once, for all clicks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from nextclick.models.arrays import Longs, Numbers
+from nextclick.pipeline.evaluation.protocol import FLOWREC_WINDOW, Protocol
+from nextclick.pipeline.logs.log import Log
+
+UNSCORED = -1
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Items and sessions go by codes, which count from 0 and hold for the whole log."""
+
+    # By click:
+    clicked: Numbers
+    slots: Numbers
+    """The scored click that this click's list is for, or UNSCORED."""
+    # By scored click, in order:
+    positions: Numbers
+    items: Numbers
+    sessions: Numbers
+    # By item:
+    item_clicks: Longs
+
+
+def find_targets(log: Log, protocol: Protocol) -> Targets:
+    previous = pl.col("position").shift().over("session")
+    earlier = pl.col("previous")
+    counts = (pl.col("position") >= protocol.warm_up) & earlier.is_not_null()
+    if not protocol.scores_repeated_clicks:
+        counts &= pl.col("item") != pl.col("item").gather(earlier)
+    if protocol.flowrec:
+        counts &= pl.col("position") - earlier <= FLOWREC_WINDOW
+    clicks = pl.DataFrame(
+        {
+            "item": _codes(log.frame["item_id"]),
+            "session": session_codes(log, protocol),
+            "position": np.arange(len(log), dtype=np.int32),
+        }
+    ).with_columns(previous=previous)
+    scored = clicks.filter(counts)
+    slots = np.full(len(log), UNSCORED, np.int32)
+    slots[scored["previous"].to_numpy()] = np.arange(scored.height)
+    clicked = clicks["item"].to_numpy()
+    return Targets(
+        clicked,
+        slots,
+        scored["position"].to_numpy(),
+        scored["item"].to_numpy(),
+        _codes(scored["session"]),
+        np.bincount(clicked),
+    )
+
+
+def session_codes(log: Log, protocol: Protocol) -> Numbers:
+    """A session id defines a session. Clicks without one are split by user and pause."""
+    time, user = pl.col("timestamp"), pl.col("user")
+    pause = time - time.cum_max().shift()
+    visit = (pause > protocol.rules(log).user_gap_ms).fill_null(False).cum_sum().over(user)
+    keys = log.frame.select(
+        "session_id", time, user=pl.when(pl.col("session_id").is_null()).then("user_id")
+    ).with_columns(visit=pl.when(user.is_not_null()).then(visit))
+    first_rows = keys.with_row_index().select(pl.first("index").over("session_id", user, "visit"))
+    return _codes(first_rows.to_series())
+
+
+def flowrec_prefixes(log: Log, protocol: Protocol) -> Longs:
+    """For each click, how many of its session's clicks lie in FlowRec's window, with itself."""
+    stride = len(log) + FLOWREC_WINDOW
+    places = session_codes(log, protocol).astype(np.int64) * stride + np.arange(len(log))
+    ordered = np.sort(places)
+    return ordered.searchsorted(places, "right") - ordered.searchsorted(
+        places - FLOWREC_WINDOW, "right"
+    )
+
+
+def _codes(values: pl.Series) -> Numbers:
+    return (values.rank("dense").cast(pl.Int32) - 1).to_numpy()
