@@ -14,7 +14,16 @@ from nextclick.pipeline.logs.options import LogOptions
 Exclude = Literal["current", "seen", "none"]
 FLOWREC_WINDOW = 50_000
 FLOWREC_PREFIX = 1_000
-FLOWREC_SETTINGS: Mapping[str, Mapping[str, Any]] = {}
+FLOWREC_SETTINGS: Mapping[str, Mapping[str, Any]] = {
+    "ht": {"weight_mc": 3, "weight_inv": 0.9},
+    "sknn": {"k": 300, "sample": 1500},
+    "beer": {
+        "members": "ar,sr,mc,pop,sknn",
+        "boundaries": "0.5",
+        "member_settings": "sknn.k=300,sknn.sample=1500",
+    },
+}
+"""What FlowRec's authors used on Yoochoose."""
 
 
 @dataclass(frozen=True, kw_only=True)

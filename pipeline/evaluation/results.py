@@ -81,18 +81,22 @@ class Result:
             "models": {name: self._model_json(name) for name in self.models},
         }
 
-    def page(self) -> Page:
+    def page(self, metric: str = "mrr") -> Page:
+        """Tables and curves, with the models ranked by `metric`."""
+        names = self.ranking(metric)
         facts = {
             "Clicks": f"{len(self.log):,} read, {self.log.rejected:,} rejected, "
             f"{len(self.positions):,} scored in {self.sessions.max(initial=-1) + 1:,} sessions",
             "Policy": str(self.protocol),
             "Memory": f"{self.peak_memory_bytes / 1e6:,.0f} MB at the most, for the whole process",
         }
-        tables = [self._accuracy(), self.gaps("mrr"), self._costs()]
-        return Page(self.log.name, facts, [each for each in tables if each.rows], self._charts())
+        tables = [self._accuracy(names), self._gaps(names), self._costs(names)]
+        return Page(
+            self.log.name, facts, [each for each in tables if each.rows], self._charts(names)
+        )
 
-    def gaps(self, metric: str) -> Table:
-        best, *others = self.ranking(metric)
+    def _gaps(self, names: list[str]) -> Table:
+        best, *others = names
         return Table(
             f"Difference from {best}",
             ["Model", *self._labels()],
@@ -121,20 +125,20 @@ class Result:
     def _labels(self) -> list[str]:
         return [f"{label}@{self.protocol.policy.top}" for label in LABELS.values()]
 
-    def _accuracy(self) -> Table:
+    def _accuracy(self, names: list[str]) -> Table:
         return Table(
             "Accuracy",
             ["Model", *self._labels()],
             [
                 [name, *(_estimate(self.estimate(name, metric)) for metric in GAINS)]
-                for name in self.ranking()
+                for name in names
             ],
             f"± is half of a {CONFIDENCE:.0%} interval over sessions.",
         )
 
-    def _costs(self) -> Table:
+    def _costs(self, names: list[str]) -> Table:
         rows = []
-        for name in self.ranking():
+        for name in names:
             model = self.models[name]
             shares = (*model.sliding.values(), model.coverage, model.popularity)
             costs = (f"{model.cpu_seconds:,.2f}", f"{model.memory_bytes / 1e6:,.1f}")
@@ -147,7 +151,7 @@ class Result:
             f"The clicked items' own popularity is {figure(self.click_popularity)}.",
         )
 
-    def _charts(self) -> list[Chart]:
+    def _charts(self, names: list[str]) -> list[Chart]:
         scored, sliding = len(self.positions), self.protocol.sliding
         if not scored:
             return []
@@ -158,7 +162,7 @@ class Result:
                 f"{label} {over}",
                 "clicks played",
                 clicks,
-                {name: curve(self.ranks[name], metric, ends, window) for name in self.ranking()},
+                {name: curve(self.ranks[name], metric, ends, window) for name in names},
             )
             for metric, label in zip(GAINS, self._labels(), strict=True)
             for over, window in ((f"of the last {sliding:,} scored", sliding), ("so far", scored))
