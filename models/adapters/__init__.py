@@ -1,0 +1,1 @@
+"""Models that are written in plain Python, a click at a time."""

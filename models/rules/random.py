@@ -1,0 +1,73 @@
+"""Items at random: the level of chance that every other model should beat."""
+
+import numpy as np
+
+from nextclick.models.arrays import Flags, Longs, Numbers, State, grown
+from nextclick.models.batch import Batch, Rows
+from nextclick.models.compiled import kernel
+from nextclick.models.lists import Lists, extend
+from nextclick.models.recommender import Recommender, World
+from nextclick.models.rules.draws import draw
+from nextclick.models.settings import ModelSettings
+from nextclick.models.vocabulary import UNKNOWN
+
+
+class Random(Recommender):
+    """Keeps the clicked items as a shuffled deck, and deals each list from a random cut."""
+
+    unlearns = True
+
+    def __init__(self, settings: ModelSettings, world: World) -> None:
+        super().__init__(settings, world)
+        self._set(np.zeros(0, np.int32), np.zeros(0, np.int64))
+
+    def process(self, batch: Batch, lists: Lists) -> None:
+        rows = self.world.items.capacity
+        self._deck, self._places = grown(self._deck, rows), grown(self._places, rows)
+        self._counts = grown(self._counts, rows)
+        self._size = _process(
+            batch.rows, lists, self._deck, self._size, self._places, self._counts, self.world.seed
+        )
+
+    def forget_items(self, flags: Flags) -> None:
+        deck = self._deck[: self._size]
+        self._set(deck[~flags[deck]], np.where(flags[: len(self._counts)], 0, self._counts))
+
+    def state(self) -> State:
+        return {"deck": self._deck[: self._size], "counts": self._counts}
+
+    def restore(self, state: State) -> None:
+        self._set(state["deck"], state["counts"])
+
+    def _set(self, deck: Numbers, counts: Longs) -> None:
+        self._deck: Numbers = deck
+        self._counts: Longs = counts
+        self._size = len(deck)
+        self._places: Numbers = np.zeros(len(counts), np.int32)
+        self._places[deck] = np.arange(len(deck))
+
+
+@kernel
+def _process(
+    rows: Rows, lists: Lists, deck: Numbers, size: int, places: Numbers, counts: Longs, seed: int
+) -> int:
+    """Returns the deck's new size."""
+    for row in range(len(rows.end)):
+        item, weight = rows.items[rows.end[row] - 1], rows.weights[row]
+        if item != UNKNOWN and counts[item] + weight >= 0:
+            counts[item] += weight
+            if weight > 0 and counts[item] == 1:
+                # One step of a Fisher-Yates shuffle.
+                place = draw(seed, lists.hashes[item], size) % (size + 1)
+                if place < size:
+                    deck[size], places[deck[place]] = deck[place], size
+                deck[place], places[item] = item, place
+                size += 1
+            elif weight < 0 and counts[item] == 0:
+                size -= 1
+                deck[places[item]], places[deck[size]] = deck[size], places[item]
+        if lists.wanted[row] and size:
+            cut = draw(seed, rows.keys[row], int(rows.lengths[row])) % size
+            extend(lists, row, deck[cut:size])
+            extend(lists, row, deck[:cut])
+    return size
