@@ -9,6 +9,7 @@ since that costs hundreds of microseconds and can drop or commit records on its 
 """
 
 import asyncio
+import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from typing import Any, TypeVar
 import aiokafka
 import faust
 from aiokafka import ConsumerRecord, TopicPartition
-from aiokafka.errors import KafkaError
+from aiokafka.errors import ConsumerStoppedError, KafkaError
 from faust.app.base import BootStrategy
 from faust.assignor import PartitionAssignor
 from faust.transport.drivers import aiokafka as driver
@@ -28,6 +29,7 @@ from nextclick.agents.kafka.clients import aiokafka_config, fetch_wait_ms
 from nextclick.agents.settings import Settings
 
 Result = TypeVar("Result")
+FAUST_LOG = logging.getLogger("faust")
 FETCH_BYTES = 128 * 1024
 
 
@@ -41,6 +43,7 @@ class Fetch:
 
 
 class Thread(driver.AIOKafkaConsumerThread):
+    logger = FAUST_LOG
     app: "App"
 
     def _create_worker_consumer(self, transport: Any) -> aiokafka.AIOKafkaConsumer:
@@ -72,6 +75,7 @@ class Thread(driver.AIOKafkaConsumerThread):
 
 
 class Consumer(driver.Consumer):
+    logger = FAUST_LOG
     app: "App"
     _thread: Thread
 
@@ -104,6 +108,7 @@ class Boot(BootStrategy):
 
 
 class App(faust.App):
+    logger = FAUST_LOG
     BootStrategy = Boot
 
     def __init__(
@@ -129,6 +134,7 @@ class App(faust.App):
             web_enabled=False,
         )
         self.settings = settings
+        self.draining = False
         self.transport = Transport(self.conf.broker_consumer, self)
         self.tables._tables_registered.set()
         self._health = health
@@ -136,27 +142,32 @@ class App(faust.App):
         self._take = take
         self._settled = asyncio.Event()
 
+    def on_rebalance_return(self) -> None:
+        """Faust's sensors are off."""
+
     def _create_directories(self) -> None:
         """Nothing is kept on disk, so the working directory may be read-only."""
 
     async def _on_partitions_revoked(self, revoked: set[TP]) -> None:
         self._settled.clear()
-        if not self.should_stop:
-            await self._release()
+        await self._release()
 
     async def _on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
         await self._take(assigned, generation_id)
         self.flow_control.resume()
-        self.on_rebalance_end()
+        self.rebalancing = False
         self._settled.set()
 
     async def deliver(self) -> None:
-        """Fetch for ever, and hand each agent its records. A full queue holds the next fetch back."""
+        """Hand each agent its records until the stop. A full queue holds the next fetch back."""
         thread = self._consumer_thread()
         while True:
             with self._health.doing("fetching"):
                 await self._settled.wait()
-                fetch = await thread.run(thread.fetch())
+                try:
+                    fetch = await thread.run(thread.fetch())
+                except ConsumerStoppedError:
+                    return
                 await self._settled.wait()
             for agent in self.agents.values():
                 topics = agent.channel.topics  # type: ignore[attr-defined]
@@ -165,8 +176,8 @@ class App(faust.App):
                         await actor.stream.channel.put(self._event(Fetch(own, fetch.rebalances)))
 
     def is_current(self, fetch: Fetch) -> bool:
-        """False once a rebalance has begun: the records will be fetched again by their owner."""
-        return fetch.rebalances == self.rebalancing_count
+        """False once a rebalance or the stop has begun: the records' next owner fetches them."""
+        return fetch.rebalances == self.rebalancing_count and not self.draining
 
     async def commit_offsets(self, offsets: Mapping[TopicPartition, int]) -> bool:
         """A failure is harmless: the records are read again, and told apart by position."""
@@ -181,13 +192,18 @@ class App(faust.App):
         thread = self._consumer_thread()
         await thread.run(thread._ensure_consumer().stop())
 
-    def end_offset(self, partition: TopicPartition) -> int | None:
-        """As of the latest fetch, if this worker has the partition."""
-        consumer = self._consumer_thread()._ensure_consumer()
-        if self.rebalancing or partition not in consumer.assignment():
-            return None
-        offset: int | None = consumer.last_stable_offset(partition)
-        return offset
+    def lags(self) -> dict[TopicPartition, int]:
+        """Per partition of this worker, the records that it has not fetched yet."""
+        subscription = self._consumer_thread()._consumer
+        subscription = subscription and subscription._subscription.subscription
+        if not (subscription and (assignment := subscription.assignment)):
+            return {}
+        states = {tp: assignment.state_value(tp) for tp in assignment.tps}
+        return {
+            tp: max(0, state.lso - state.position)
+            for tp, state in states.items()
+            if state.lso is not None and state.has_valid_position
+        }
 
     def owners(self, topic: str) -> dict[str, list[int]]:
         """The URL of every member of the group, with its partitions of the topic."""

@@ -74,7 +74,8 @@ class FeedBatch(Struct, array_like=True):
     """How many clicks the partition had taken in before these."""
     erasures: int
     """The writer had applied the erasures before this offset."""
-    sessions: Sequence[Session]
+    sessions: Sequence[Session | None]
+    """None for a click that teaches nothing."""
 
 
 class Marks(Struct):
@@ -82,7 +83,7 @@ class Marks(Struct):
 
     hop_offset: int = 0
     clicks: int = 0
-    origins: dict[str, int] = {}  # noqa: RUF012 (msgspec copies it)
+    origins: dict[str, int] = {}
     """Per origin, the offset of the last click taken in."""
     clock: int = 0
     liveness: int = 0
@@ -90,7 +91,16 @@ class Marks(Struct):
     erasures: int = 0
 
 
+class Pointer(Struct):
+    """Names a checkpoint, and says when this was written."""
+
+    checkpoint_id: str
+    time: int
+
+
 HOP: Format[Sequence[Arrival]] = Format("hop", 1, list[Arrival])
 FEED = Format("feed", 1, FeedBatch)
 SESSION = Format("table value", 1, Session)
 MARKS = Format("table marks", 1, Marks)
+POINTER = Format("checkpoint pointer", 1, Pointer)
+ERASURE = Format("erasure", 1, int)

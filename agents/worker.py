@@ -52,7 +52,7 @@ class Worker(ABC):
         """Do the slow preparations. Runs on a thread, before the worker joins its group."""
 
     @abstractmethod
-    def declare(self, app: App) -> None:
+    async def declare(self, app: App) -> None:
         """Declare the agents, and start the background duties."""
 
     @abstractmethod
@@ -119,6 +119,7 @@ class Worker(ABC):
             self.health.not_ready = "stopping"
             if self.started:
                 log.info("stopping")
+                self.app.draining = True
                 await asyncio.wait_for(self.drain(), DRAIN_SECONDS)
                 # Leaving spares the others the session time-out, but nothing depends on it.
                 with suppress(Exception):
@@ -146,7 +147,7 @@ class Worker(ABC):
         gc.freeze()
         gc.set_threshold(20_000, 50, 100)
         self.app = App(self._group, self.settings, self.health, self.url, self._release, self._take)
-        self.declare(self.app)
+        await self.declare(self.app)
         self.started = True
         self.every(0.5, self._watch_faust)
         await self.app.start()

@@ -1,8 +1,13 @@
 """Event time for one stream of clicks."""
 
+import time
 from statistics import median_low
 
 RECENT_CLICKS = 255
+
+
+def wall_ms() -> int:
+    return time.time_ns() // 1_000_000
 
 
 class Clock:
@@ -18,5 +23,5 @@ class Clock:
             self.advance(median_low(self._recent))
             self._recent.clear()
 
-    def advance(self, time: int) -> None:
-        self.now = max(self.now, time)
+    def advance(self, to: int) -> None:
+        self.now = max(self.now, to)

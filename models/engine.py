@@ -50,6 +50,11 @@ class Engine:
         }
         self.clicks = 0
 
+    @property
+    def networks(self) -> list[str]:
+        """The networks whose checkpoints its models use."""
+        return sorted({each.model.network for each in self.makers.values() if each.model.network})
+
     def answer(
         self, sessions: Sequence[Session], wanted: Mapping[str, Flags] | None = None
     ) -> dict[str, Answers]:

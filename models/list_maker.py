@@ -11,6 +11,7 @@ import numpy as np
 from nextclick.models.answers import FILL, Answers
 from nextclick.models.arrays import Flags, Numbers, State, nested, part
 from nextclick.models.batch import Batch, numbered
+from nextclick.models.clock import wall_ms
 from nextclick.models.errors import NextclickError
 from nextclick.models.lessons import Lessons
 from nextclick.models.lists import Lists
@@ -104,7 +105,7 @@ class ListMaker:
             np.zeros(shape, np.int32),
             *self._bans(batch, request),
             self._world.catalogue.listed_until(request.filters),
-            time.time_ns() // 1_000_000,
+            wall_ms(),
             self._world.items.hashes,
         )
 

@@ -102,7 +102,7 @@ class OpenSessions:
         visitor = visitor_key(click.session_id, click.user_id)
         before = self.by_visitor.pop(visitor, None)
         if before is None or click.timestamp > self._deadline(visitor, before):
-            session = _started(click)
+            session = started(click)
         else:
             session = self._continued(before, click)
         self.by_visitor[visitor] = session
@@ -154,7 +154,8 @@ class OpenSessions:
         )
 
 
-def _started(click: Click) -> Session:
+def started(click: Click) -> Session:
+    """Return the session that consists of this click alone."""
     session_id = click.session_id or f"{click.user_id}@{click.timestamp}"
     return Session(
         session_id,

@@ -16,7 +16,7 @@ def confluent_config(settings: Settings) -> dict[str, Any]:
         "bootstrap.servers": settings.broker,
         "client.id": settings.name,
         "logger": logging.getLogger("librdkafka"),
-        "log_level": 4,
+        "log_level": 3,
         "socket.nagle.disable": True,
         "reconnect.backoff.max.ms": 2000,
         "enable.metrics.push": False,

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import NamedTuple
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
@@ -81,10 +82,13 @@ class Follower:
 
     def backlog(self) -> Iterator[Record]:
         """Yield records until every partition has been read to its end once."""
+        return chain.from_iterable(self.backlog_batches())
+
+    def backlog_batches(self, limit: int = 1000) -> Iterator[list[Record]]:
         heard = time.monotonic()
         while self._unfinished:
-            if records := self.poll(timeout=0.1):
-                yield from records
+            if records := self.poll(limit, timeout=0.1):
+                yield records
                 heard = time.monotonic()
             elif time.monotonic() - heard > self._timing.stall_seconds:
                 raise NextclickError(f"cannot read {self.topic} to its end: the broker is silent")

@@ -128,6 +128,13 @@ class Cluster:
                 raise NextclickError("the new topics did not appear in the cluster's metadata")
             time.sleep(0.1)
 
+    def delete(self, topics: Iterable[Topic]) -> None:
+        asked = self.admin.delete_topics(
+            [each.name for each in topics], request_timeout=self._timeout
+        )
+        for name, deleted in asked.items():
+            _result(deleted, f"delete the topic {name}", KafkaError.UNKNOWN_TOPIC_OR_PART)
+
     def misfits(self, topics: Iterable[Topic]) -> list[str]:
         """Say what is wrong with those of nextclick's own topics that exist."""
         existing = self.partition_counts()

@@ -23,6 +23,8 @@ def application(worker: "Worker") -> web.Application:
         return _verdict(worker.health.readiness_problem())
 
     async def status(_: web.Request) -> web.Response:
+        if not worker.started:
+            return _verdict("starting")
         body = msgspec.json.encode(worker.status())
         return web.Response(body=body, content_type="application/json")
 

@@ -1,0 +1,162 @@
+"""From clicks that have reached their partition to answers, feed records and live scores."""
+
+import heapq
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
+from typing import NamedTuple
+
+import msgspec
+from aiokafka import ConsumerRecord
+from msgspec.structs import replace
+
+from nextclick.agents import metrics
+from nextclick.agents.experiment import Split
+from nextclick.agents.faust_internals import Fetch
+from nextclick.agents.feed import feed_records
+from nextclick.agents.formats import HOP, Arrival
+from nextclick.agents.kafka.outbox import Outbox
+from nextclick.agents.kafka.topics import Topics
+from nextclick.agents.learned import Learned
+from nextclick.agents.messages import Recommendation, recommendations
+from nextclick.agents.partition import Partition
+from nextclick.agents.settings import Settings
+from nextclick.models.answers import Answers
+from nextclick.models.clock import wall_ms
+from nextclick.models.live_score import LiveScore
+from nextclick.models.sessions import Session, started
+
+log = logging.getLogger(__name__)
+
+BATCH_CLICKS = 512
+"""A backlog is worked off in batches of about this size, so that HTTP requests get their turn."""
+
+
+class Bundle(NamedTuple):
+    partition: int
+    offset: int
+    arrivals: Sequence[Arrival]
+
+
+def micro_batches(fetch: Fetch) -> Iterator[list[Bundle]]:
+    """Yield whatever has arrived on the hop, earliest clicks first."""
+
+    def bundles(records: list[ConsumerRecord]) -> Iterator[Bundle]:
+        return (Bundle(each.partition, each.offset, HOP.decode(each.value)) for each in records)
+
+    batch: list[Bundle] = []
+    clicks = 0
+    runs = map(bundles, fetch.records.values())
+    for bundle in heapq.merge(*runs, key=lambda bundle: bundle.arrivals[0].record_time):
+        batch.append(bundle)
+        clicks += len(bundle.arrivals)
+        if clicks >= BATCH_CLICKS:
+            yield batch
+            batch, clicks = [], 0
+    if batch:
+        yield batch
+
+
+class Answering:
+    def __init__(self, settings: Settings, learned: Learned, outbox: Outbox) -> None:
+        self.clicks = 0
+        self.split = Split(settings)
+        self.scores = {name: LiveScore(settings.lists) for name in settings.model_names}
+        self._settings = settings
+        self._learned = learned
+        self._outbox = outbox
+        self._feed_topic = Topics(settings).feed
+        self._encode = msgspec.json.Encoder().encode
+
+    def answer(self, batch: list[Bundle], partitions: Mapping[int, Partition]) -> None:
+        """Extend the clicks' sessions, learn from them and send their answers."""
+        runs = [
+            self._admit(number, partitions[number], arrivals)
+            for number, arrivals in _unread(batch, partitions).items()
+        ]
+        admitted = list(heapq.merge(*runs, key=lambda pair: pair[0].click.timestamp))
+        if not admitted:
+            return
+        arrivals, sessions = zip(*admitted, strict=True)
+        served = [self.split.model_for(session) for session in sessions]
+        wanted = self.split.wanted(served)
+        made = {
+            name: self._recommendations(arrivals, sessions, answers)
+            for name, answers in self._learned.engine.answer(sessions, wanted).items()
+        }
+        self._send(arrivals, [made[name][row] for row, name in enumerate(served)], served)
+        for name, lists in made.items():
+            answered = compress(zip(sessions, lists, strict=True), wanted[name].tolist())
+            self._score(name, [(s.key, s.items[-1], each.items) for s, each in answered])
+
+    def answer_alone(self, arrivals: list[Arrival]) -> None:
+        """Answer clicks without consent, each from its own item, and keep nothing of them."""
+        if not arrivals:
+            return
+        sessions = [replace(started(arrival.click), user_id=None) for arrival in arrivals]
+        answers = self._learned.engine.peek(self._settings.model, sessions)
+        made = self._recommendations(arrivals, sessions, answers)
+        for arrival, recommendation in zip(arrivals, made, strict=True):
+            # A derived session id would name the user.
+            recommendation.session_id = arrival.click.session_id
+        self._send(arrivals, made, [None] * len(made))
+        metrics.WITHOUT_CONSENT.inc(len(made))
+
+    def _admit(
+        self, number: int, partition: Partition, arrivals: list[Arrival]
+    ) -> Iterator[tuple[Arrival, Session]]:
+        first = partition.marks.clicks
+        arrivals, sessions = partition.admit(arrivals, self._learned.erasures)
+        if sessions:
+            for key, value in feed_records(first, partition.marks.erasures, sessions):
+                self._outbox.send(self._feed_topic, value, key, number)
+        # After a takeover, the feed has already taught what the last owner did not commit.
+        known = self._learned.feed.claim(number, first, len(sessions))
+        sessions[:known] = [replace(session, weight=0) for session in sessions[:known]]
+        return zip(arrivals, sessions, strict=True)
+
+    def _score(self, name: str, clicks: list[tuple[int, str, list[str]]]) -> None:
+        score = self.scores[name]
+        before = (score.scored, score.hits, score.reciprocal_ranks)
+        score.observe(clicks)
+        metrics.SCORED.labels(name).inc(score.scored - before[0])
+        metrics.HITS.labels(name).inc(score.hits - before[1])
+        metrics.RECIPROCAL_RANKS.labels(name).inc(score.reciprocal_ranks - before[2])
+
+    def _recommendations(
+        self, arrivals: Sequence[Arrival], sessions: Sequence[Session], answers: Answers
+    ) -> list[Recommendation]:
+        ids = [f"{arrival.origin}:{arrival.offset}" for arrival in arrivals]
+        event_ids = [arrival.click.event_id for arrival in arrivals]
+        return recommendations(ids, event_ids, sessions, answers, self._settings.explain)
+
+    def _send(
+        self,
+        arrivals: Sequence[Arrival],
+        made: list[Recommendation],
+        variants: Sequence[str | None],
+    ) -> None:
+        if self.split.is_experiment:
+            for recommendation, variant in zip(made, variants, strict=True):
+                recommendation.variant = variant
+        send, encode, topic = self._outbox.send, self._encode, self._settings.output_topic
+        for recommendation in made:
+            send(topic, encode(recommendation), recommendation.session_id)
+        self.clicks += len(made)
+        metrics.CLICKS.inc(len(made))
+        metrics.LATENCY.observe(wall_ms(), [arrival.record_time for arrival in arrivals])
+
+
+def _unread(batch: list[Bundle], partitions: Mapping[int, Partition]) -> dict[int, list[Arrival]]:
+    """Group the clicks by partition, without the bundles that its tables already hold."""
+    unread: defaultdict[int, list[Arrival]] = defaultdict(list)
+    for bundle in batch:
+        marks = partitions[bundle.partition].marks
+        if (missing := bundle.offset - marks.hop_offset) > 0:
+            log.error("%d records of hop partition %d are gone unread", missing, bundle.partition)
+            metrics.LOST.inc(missing)
+        if missing >= 0:
+            unread[bundle.partition] += bundle.arrivals
+            marks.hop_offset = bundle.offset + 1
+    return unread

@@ -1,0 +1,133 @@
+"""From a site's records to checked clicks, each on its way to the partition of its session."""
+
+import asyncio
+import heapq
+import logging
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import msgspec
+from aiokafka import ConsumerRecord, TopicPartition
+
+from nextclick.agents import metrics
+from nextclick.agents.decoding.clicks import (
+    ClickDecoder,
+    RegistryUnavailableError,
+    RejectedError,
+    WithoutConsent,
+)
+from nextclick.agents.faust_internals import Fetch
+from nextclick.agents.formats import HOP, Arrival, in_pieces
+from nextclick.agents.kafka.outbox import Outbox
+from nextclick.agents.kafka.topics import Cluster, Topics
+from nextclick.agents.messages import DeadLetter
+from nextclick.agents.partition import partition_of
+from nextclick.agents.settings import Settings
+from nextclick.models.clock import wall_ms
+from nextclick.models.sessions import Click, visitor_key
+
+log = logging.getLogger(__name__)
+
+BUNDLED_CLICKS = 1024
+DEAD_LETTER_BYTES = 64 * 1024
+REASON_LENGTH = 500
+
+
+@dataclass
+class Read:
+    """A fetch, sorted into what becomes of each record."""
+
+    clicks: list[Arrival] = field(default_factory=list)
+    without_consent: list[Arrival] = field(default_factory=list)
+    dead_letters: list[DeadLetter] = field(default_factory=list)
+    rejected: int = 0
+    filtered: int = 0
+
+
+class Ingest:
+    def __init__(self, settings: Settings, cluster: Cluster, outbox: Outbox) -> None:
+        self.offsets: dict[TopicPartition, int] = {}
+        """Per partition, the offset after the last record that was forwarded."""
+        self.rejected = 0
+        self._settings = settings
+        self._topics = Topics(settings)
+        self._cluster = cluster
+        self._outbox = outbox
+        self._decoder = ClickDecoder(settings.input)
+        self._topic_ids: dict[str, str] = {}
+
+    async def start_over(self) -> None:
+        """Forget the offsets, and look the topics' ids up: a topic may have been made anew."""
+        self.offsets = {}
+        for topic in self._settings.input.topics:
+            self._topic_ids[topic] = await asyncio.to_thread(self._cluster.topic_id, topic)
+
+    async def read(self, fetch: Fetch) -> Read | None:
+        """Return None if the Schema Registry is away: nothing is decided, so try again."""
+        if any(each[0].offset < self.offsets.get(tp, 0) for tp, each in fetch.records.items()):
+            await self.start_over()
+        try:
+            if self._decoder.may_block:
+                return await asyncio.to_thread(self._read, fetch)
+            return self._read(fetch)
+        except RegistryUnavailableError as error:
+            log.warning("%s", error)
+            metrics.REGISTRY_RETRIES.inc()
+            return None
+
+    def forward(self, fetch: Fetch, read: Read) -> None:
+        for first in range(0, len(read.clicks), BUNDLED_CLICKS):
+            self._send_bundles(read.clicks[first : first + BUNDLED_CLICKS])
+        for letter in read.dead_letters:
+            self._outbox.send(self._topics.dead_letters, msgspec.json.encode(letter))
+        self.offsets |= {tp: records[-1].offset + 1 for tp, records in fetch.records.items()}
+        if read.rejected or read.filtered:
+            self.rejected += read.rejected
+            metrics.REJECTED.inc(read.rejected)
+            metrics.FILTERED.inc(read.filtered)
+
+    def _read(self, fetch: Fetch) -> Read:
+        read = Read()
+        runs = [self._read_run(tp, records, read) for tp, records in fetch.records.items()]
+        # A session may be spread over partitions. Merging keeps each one's own order too.
+        read.clicks = list(heapq.merge(*runs, key=lambda arrival: arrival.click.timestamp))
+        return read
+
+    def _read_run(
+        self, source: TopicPartition, records: list[ConsumerRecord], read: Read
+    ) -> list[Arrival]:
+        topic, partition = source
+        origin = f"{topic}:{self._topic_ids[topic]}:{partition}"
+        decode, now = self._decoder.decode, wall_ms()
+        run = []
+        for record in records:
+            offset = record.offset
+            # A producer's clock may be ahead, and old formats carry no time.
+            time = record.timestamp if 0 < (record.timestamp or 0) < now else now
+            try:
+                click = decode(topic, record.value, time, f"{origin}:{offset}")
+            except RejectedError as error:
+                read.rejected += 1
+                if not error.private:
+                    value = record.value if error.keep_value else None
+                    start = value and value[:DEAD_LETTER_BYTES]
+                    reason = str(error)[:REASON_LENGTH]
+                    read.dead_letters.append(DeadLetter(reason, topic, partition, offset, start))
+                continue
+            if isinstance(click, Click):
+                run.append(Arrival(origin, offset, time, click))
+            elif isinstance(click, WithoutConsent):
+                read.without_consent.append(Arrival(origin, offset, time, click.click))
+            else:
+                read.filtered += 1
+        return run
+
+    def _send_bundles(self, arrivals: list[Arrival]) -> None:
+        partitions = self._settings.partitions
+        bundles: defaultdict[int, list[Arrival]] = defaultdict(list)
+        for arrival in arrivals:
+            visitor = visitor_key(arrival.click.session_id, arrival.click.user_id)
+            bundles[partition_of(visitor, partitions)].append(arrival)
+        for partition, bundle in bundles.items():
+            for value in in_pieces(bundle, lambda _, piece: HOP.encode(piece)):
+                self._outbox.send(self._topics.hop, value, partition=partition)

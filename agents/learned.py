@@ -1,0 +1,97 @@
+"""A server's learned state, and what keeps it whole: snapshots, the feed and erasures."""
+
+import asyncio
+import logging
+from collections.abc import Iterable
+
+from nextclick.agents import metrics
+from nextclick.agents.erasures import Erasures
+from nextclick.agents.feed import Feed
+from nextclick.agents.health import Health
+from nextclick.agents.settings import Settings
+from nextclick.agents.store.artefacts import Progress, StoreUnavailableError
+from nextclick.agents.store.snapshots import Snapshots
+from nextclick.models.engine import Engine, Setup
+from nextclick.models.errors import NextclickError
+from nextclick.models.registry import model_settings
+from nextclick.models.sessions import HOUR
+
+log = logging.getLogger(__name__)
+
+
+def engine_setup(settings: Settings, names: Iterable[str] | None = None) -> Setup:
+    for name, values in settings.models.items():
+        model_settings(name, values)
+    max_age = settings.catalogue.max_age_hours
+    return Setup(
+        models={name: settings.models.get(name, {}) for name in names or settings.model_names},
+        policy=settings.lists,
+        limits=settings.limits,
+        max_item_age_ms=None if max_age is None else int(max_age * HOUR),
+        seed=settings.seed,
+    )
+
+
+class Learned:
+    def __init__(
+        self, settings: Settings, deployment: str, erasures: Erasures, health: Health
+    ) -> None:
+        """Load the newest snapshot, and learn what the feed holds beyond it."""
+        self.engine = Engine(engine_setup(settings))
+        self.erasures = erasures
+        self._snapshots = Snapshots(settings)
+        self._missed_snapshot = False
+        start = self._restore().within(deployment)
+        self.engine.erase(list(erasures.among(self.engine.world.users.ids, start.erasures)))
+        self._erased = erasures.offset
+        self.feed = Feed(settings, erasures, start)
+        for sessions in self.feed.backlog():
+            self.engine.learn(sessions)
+            health.progress("starting")
+
+    async def follow_feed(self) -> None:
+        while (sessions := self.feed.poll()) is not None:
+            self.engine.learn(sessions)
+            await asyncio.sleep(0)
+
+    async def catch_up(self, partitions: Iterable[int]) -> None:
+        """Learn all that these partitions' earlier owners have published."""
+        for partition in partitions:
+            end = await asyncio.to_thread(self.feed.end_offset, partition)
+            while not self.feed.has_read(partition, end):
+                await self.follow_feed()
+                await asyncio.sleep(0.005)
+
+    async def apply_erasures(self) -> None:
+        if self._erased < self.erasures.offset:
+            known = self.engine.world.users.ids.tolist()
+            erased = await asyncio.to_thread(self.erasures.among, known, self._erased)
+            self.engine.erase(list(erased))
+            self._erased = self.erasures.offset
+
+    async def write_snapshot(self) -> None:
+        try:
+            if self._missed_snapshot and self.feed.gap:
+                if await asyncio.to_thread(self._snapshots.ids):
+                    raise NextclickError("the store is back: start again to load its snapshot")
+                self._missed_snapshot = False
+            state = {name: array.copy() for name, array in self.engine.state().items()}
+            await asyncio.to_thread(self._snapshots.save, state, self.feed.progress(self._erased))
+            metrics.SNAPSHOTS.inc()
+        except StoreUnavailableError as error:
+            log.error("%s", error)
+            metrics.STORE_ERRORS.inc()
+
+    def _restore(self) -> Progress:
+        try:
+            found = self._snapshots.newest()
+        except StoreUnavailableError as error:
+            # Serving from the feed alone is better than not serving.
+            log.error("%s", error)
+            metrics.STORE_ERRORS.inc()
+            self._missed_snapshot = True
+            return Progress()
+        if found is None:
+            return Progress()
+        self.engine.restore(found[0])
+        return found[1]

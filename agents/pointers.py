@@ -1,0 +1,85 @@
+"""The compacted topic that says which checkpoint is the latest, which is pinned and which are served."""
+
+from collections.abc import Iterable
+
+from nextclick.agents.formats import POINTER, Pointer
+from nextclick.agents.kafka.follower import Follower, Record
+from nextclick.agents.kafka.outbox import Outbox
+from nextclick.agents.kafka.topics import Topics
+from nextclick.agents.settings import Settings
+from nextclick.models.clock import wall_ms
+from nextclick.models.sessions import HOUR
+
+SERVING_LASTS_MS = HOUR
+"""A server renews its word well within this time. After it, the server counts as gone."""
+
+
+class Pointers:
+    """One network's pointers. Changes go through `outbox`, and show here once they are read back."""
+
+    def __init__(self, settings: Settings, network: str, outbox: Outbox) -> None:
+        self._prefix = f"{network}/"
+        self._outbox = outbox
+        self._pointers: dict[str, Pointer] = {}
+        self._follower = Follower(settings, Topics(settings).checkpoints, [0])
+        self._apply(self._follower.backlog())
+
+    def poll(self) -> None:
+        self._apply(self._follower.poll())
+
+    def close(self) -> None:
+        self._follower.close()
+
+    @property
+    def latest(self) -> str | None:
+        return self._id("latest")
+
+    @property
+    def pinned(self) -> str | None:
+        return self._id("pinned")
+
+    @property
+    def wanted(self) -> str | None:
+        """The checkpoint that servers should serve."""
+        return self.pinned or self.latest
+
+    def served(self) -> dict[str, str]:
+        """Each server's checkpoint, by its URL."""
+        return {
+            key.removeprefix("serving/"): pointer.checkpoint_id
+            for key, pointer in self._pointers.items()
+            if key.startswith("serving/") and not _is_stale(pointer)
+        }
+
+    def publish(self, checkpoint_id: str) -> None:
+        self._write("latest", checkpoint_id)
+        for key, pointer in self._pointers.items():
+            if key.startswith("serving/") and _is_stale(pointer):
+                self._write(key, None)
+
+    def pin(self, checkpoint_id: str | None) -> None:
+        self._write("pinned", checkpoint_id)
+
+    def report_serving(self, url: str, checkpoint_id: str | None) -> None:
+        self._write(f"serving/{url}", checkpoint_id)
+
+    def _id(self, key: str) -> str | None:
+        return self._pointers[key].checkpoint_id if key in self._pointers else None
+
+    def _write(self, key: str, checkpoint_id: str | None) -> None:
+        value = POINTER.encode(Pointer(checkpoint_id, wall_ms())) if checkpoint_id else None
+        self._outbox.send(self._follower.topic, value, self._prefix + key)
+
+    def _apply(self, records: Iterable[Record]) -> None:
+        for record in records:
+            key = (record.key or b"").decode()
+            if not key.startswith(self._prefix):
+                continue
+            if record.value is None:
+                self._pointers.pop(key.removeprefix(self._prefix), None)
+            else:
+                self._pointers[key.removeprefix(self._prefix)] = POINTER.decode(record.value)
+
+
+def _is_stale(pointer: Pointer) -> bool:
+    return wall_ms() - pointer.time > SERVING_LASTS_MS

@@ -1,0 +1,90 @@
+"""Keeps a server on the wanted checkpoint of one network, without a pause in serving."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+
+from nextclick.agents import metrics
+from nextclick.agents.kafka.outbox import Outbox
+from nextclick.agents.learned import Learned
+from nextclick.agents.pointers import SERVING_LASTS_MS, Pointers
+from nextclick.agents.settings import Settings
+from nextclick.agents.store.artefacts import StoreUnavailableError, created
+from nextclick.agents.store.checkpoints import Checkpoints, without_users
+from nextclick.models.checkpoint import Checkpoint
+from nextclick.models.errors import NextclickError
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 2
+REPORT_SECONDS = SERVING_LASTS_MS / 1000 / 6
+
+
+class Reloader:
+    def __init__(
+        self, settings: Settings, network: str, learned: Learned, deployment: str, outbox: Outbox
+    ) -> None:
+        self.current: str | None = None
+        self.loaded = 0
+        self.pointers = Pointers(settings, network, outbox)
+        self._network = network
+        self._learned = learned
+        self._deployment = deployment
+        self._store = Checkpoints(settings, network)
+        makers = learned.engine.makers.values()
+        self._models = [maker.model for maker in makers if maker.model.network == network]
+        self._settled: str | None = None
+        self._reported = self._started = time.time()
+        metrics.LOADED.labels(network)
+
+    async def follow(self, url: str, erasing: asyncio.Lock) -> None:
+        """Load the wanted checkpoint, if it has changed. `erasing` keeps erasures from slipping by."""
+        self.pointers.poll()
+        before, wanted = self.current, self.pointers.wanted
+        if wanted and wanted != self._settled:
+            try:
+                if not await self._load(wanted, erasing) and self.current is None:
+                    await self._load_earlier(wanted, erasing)
+                self._settled = wanted
+            except StoreUnavailableError as error:
+                log.error("%s", error)
+                metrics.STORE_ERRORS.inc()
+                await asyncio.sleep(RETRY_SECONDS)
+        if self.current != before or time.time() - self._reported > REPORT_SECONDS:
+            self.pointers.report_serving(url, self.current)
+            self._reported = time.time()
+
+    def measure(self) -> None:
+        since = created(self.current).timestamp() if self.current else self._started
+        metrics.CHECKPOINT_AGE.labels(self._network).set(time.time() - since)
+        metrics.PINNED.labels(self._network).set(self.pointers.pinned is not None)
+
+    async def _load_earlier(self, refused: str, erasing: asyncio.Lock) -> None:
+        for checkpoint_id in reversed(await asyncio.to_thread(self._store.ids)):
+            if checkpoint_id < refused and await self._load(checkpoint_id, erasing):
+                return
+
+    async def _load(self, checkpoint_id: str, erasing: asyncio.Lock) -> bool:
+        try:
+            checkpoint, progress = await asyncio.to_thread(self._store.load, checkpoint_id)
+            async with erasing:
+                erased_to = progress.within(self._deployment).erasures
+                for swap in await asyncio.to_thread(self._prepare, checkpoint, erased_to):
+                    swap()
+        except StoreUnavailableError:
+            raise
+        except NextclickError as error:
+            log.error("not serving it: %s", error)
+            metrics.REFUSED.labels("damaged").inc()
+            return False
+        self.current = checkpoint_id
+        self.loaded += 1
+        metrics.LOADED.labels(self._network).inc()
+        log.info("serving checkpoint %s", checkpoint_id)
+        return True
+
+    def _prepare(self, checkpoint: Checkpoint, erased_to: int) -> list[Callable[[], None]]:
+        erased = self._learned.erasures.among(checkpoint.user_ids, erased_to)
+        checkpoint = without_users(checkpoint, erased)
+        return [model.prepare(checkpoint) for model in self._models]

@@ -1,0 +1,184 @@
+"""A server: the two agents that every click passes through, and the order in which work is committed."""
+
+import asyncio
+from functools import partial
+from typing import Any
+
+from aiokafka import TopicPartition
+from faust import StreamT
+from faust.types import TP
+
+from nextclick.agents import metrics
+from nextclick.agents.answering import Answering, micro_batches
+from nextclick.agents.catalogue_topic import CatalogueTopic
+from nextclick.agents.erasures import Erasures
+from nextclick.agents.faust_internals import App
+from nextclick.agents.ingest import Ingest
+from nextclick.agents.kafka.outbox import Outbox
+from nextclick.agents.kafka.topics import Cluster, Topics
+from nextclick.agents.learned import Learned, engine_setup
+from nextclick.agents.monitoring import measure, server_status
+from nextclick.agents.partition import partition_of
+from nextclick.agents.reloading import Reloader
+from nextclick.agents.settings import Settings
+from nextclick.agents.status import ServerStatus
+from nextclick.agents.tables import Tables
+from nextclick.agents.worker import Worker, exit_on_failure
+from nextclick.models.clock import wall_ms
+from nextclick.models.compilation import compile_kernels
+from nextclick.models.sessions import Session
+
+FOLLOW_SECONDS = 0.05
+REGISTRY_RETRY_SECONDS = 1
+
+
+class Server(Worker):
+    registry = metrics.SERVER
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings, group=settings.name)
+        self.topics = Topics(settings)
+        self.tables = Tables(settings)
+        self.acked: dict[TopicPartition, int] = {}
+        self._sending = asyncio.Lock()
+        self._committing = asyncio.Lock()
+        self._erasing = asyncio.Lock()
+
+    async def ingest(self, stream: StreamT[Any]) -> None:
+        """Check the site's records, and send each click to the partition of its session."""
+        with exit_on_failure():
+            async for fetch in self.fetches(stream, "ingest"):
+                while (read := await self.intake.read(fetch)) is None:
+                    self.health.progress("ingest")
+                    await asyncio.sleep(REGISTRY_RETRY_SECONDS)
+                async with self._sending:
+                    if self.app.is_current(fetch):
+                        self.answering.answer_alone(read.without_consent)
+                        self.intake.forward(fetch, read)
+
+    async def serve(self, stream: StreamT[Any]) -> None:
+        """Extend sessions, answer every click, and tell the feed."""
+        with exit_on_failure():
+            async for fetch in self.fetches(stream, "serve"):
+                for batch in micro_batches(fetch):
+                    async with self._sending:
+                        if self.app.is_current(fetch):
+                            self.answering.answer(batch, self.tables.partitions)
+                    await asyncio.sleep(0)
+
+    async def commit(self) -> None:
+        """After a crash at any step, what follows the last commit is simply done again."""
+        async with self._committing:
+            with self.health.doing("commit"):
+                async with self._sending:
+                    offsets = self.positions()
+                    changes = self.tables.take_changes()
+                    # 1. The broker has the answers, feed and hop records and dead letters.
+                    await asyncio.to_thread(self.outbox.confirm)
+                # 2. Each partition's tables and marks, in one transaction.
+                await self.tables.write(changes)
+                # 3. Ack.
+                if offsets and offsets != self.acked and await self.app.commit_offsets(offsets):
+                    self.acked = offsets
+
+    def positions(self) -> dict[TopicPartition, int]:
+        """The offset after the last record worked on, for each partition of clicks or the hop."""
+        return self.intake.offsets | {
+            TopicPartition(self.topics.hop, number): partition.marks.hop_offset
+            for number, partition in self.tables.partitions.items()
+        }
+
+    def session(self, visitor: str) -> Session | None:
+        """The open session under a `visitor_key`, if this server holds it."""
+        partition = self.tables.partitions.get(partition_of(visitor, self.settings.partitions))
+        return partition.sessions.by_visitor.get(visitor) if partition else None
+
+    def owner(self, visitor: str) -> str | None:
+        """The URL of the server that holds a `visitor_key`, as of the last rebalance."""
+        number = partition_of(visitor, self.settings.partitions)
+        owners = self.app.owners(self.topics.hop).items()
+        return next((url for url, numbers in owners if number in numbers), None)
+
+    def start(self) -> None:
+        settings = self.settings
+        cluster = Cluster(settings)
+        compile_kernels(engine_setup(settings))
+        cluster.ensure([*self.topics.own(), *self.topics.site()])
+        deployment = cluster.topic_id(self.topics.feed)
+        self.outbox = Outbox(settings, patient=True)
+        self.intake = Ingest(settings, cluster, self.outbox)
+        erasures = Erasures(settings, cluster, self.outbox)
+        with self.health.doing("starting"):
+            self.learned = Learned(settings, deployment, erasures, self.health)
+        self.engine = self.learned.engine
+        self.answering = Answering(settings, self.learned, self.outbox)
+        self.reloaders = [
+            Reloader(settings, network, self.learned, deployment, self.outbox)
+            for network in self.engine.networks
+        ]
+        topic, catalogue = settings.catalogue.topic, self.engine.world.catalogue
+        self._catalogue = CatalogueTopic(settings, topic, catalogue) if topic else None
+
+    async def declare(self, app: App) -> None:
+        app.agent(app.topic(*self.settings.input.topics, acks=False), name="ingest")(self.ingest)
+        app.agent(app.topic(self.topics.hop, acks=False), name="serve")(self.serve)
+        timing = self.settings.timing
+        self.every(timing.commit_seconds, self._commit_in_time)
+        self.every(timing.snapshot_seconds, self._snapshot)
+        self.every(FOLLOW_SECONDS, self.learned.follow_feed)
+        self.every(4 * FOLLOW_SECONDS, self._follow_erasures)
+        if self._catalogue:
+            self.every(FOLLOW_SECONDS, self._catalogue.follow)
+        for reloader in self.reloaders:
+            follow = partial(reloader.follow, self.url, self._erasing)
+            await follow()
+            self.every(FOLLOW_SECONDS, follow)
+
+    async def release(self) -> None:
+        await self.commit()
+
+    async def take(self, assigned: set[TP], generation: int) -> None:
+        numbers = [each.partition for each in assigned if each.topic == self.topics.hop]
+        async with self._committing, self._erasing:
+            with self.health.doing("recovery"):
+                await self.intake.start_over()
+                recovered = await self.tables.hold(numbers, generation)
+                await self._apply_erasures()
+                await self.learned.catch_up(recovered)
+
+    async def drain(self) -> None:
+        for reloader in self.reloaders:
+            reloader.pointers.report_serving(self.url, None)
+        await self.commit()
+        await self._snapshot()
+
+    def status(self) -> ServerStatus:
+        return server_status(self)
+
+    def measure(self) -> None:
+        super().measure()
+        if self.started:
+            measure(self)
+
+    async def _commit_in_time(self) -> None:
+        for partition in self.tables.partitions.values():
+            partition.let_time_pass(wall_ms())
+        await self.commit()
+
+    async def _snapshot(self) -> None:
+        if 0 in self.tables.partitions:
+            await self.learned.write_snapshot()
+
+    async def _follow_erasures(self) -> None:
+        async with self._erasing:
+            self.learned.erasures.poll()
+            await self._apply_erasures()
+
+    async def _apply_erasures(self) -> None:
+        erasures = self.learned.erasures
+        # The tables first: until then, a session of an erased user could teach the models again.
+        for partition in self.tables.partitions.values():
+            if (since := partition.marks.erasures) < erasures.offset:
+                erased = await asyncio.to_thread(erasures.among, partition.user_ids(), since)
+                partition.erase(erased, erasures.offset)
+        await self.learned.apply_erasures()

@@ -1,0 +1,75 @@
+"""One network's checkpoints in the store."""
+
+import dataclasses
+from collections.abc import Collection
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from nextclick.agents.settings import Settings
+from nextclick.agents.store.artefacts import Artefacts, DamagedError, Progress
+from nextclick.models.checkpoint import Checkpoint
+from nextclick.models.packing import packed, unpacked
+
+
+class Checkpoints(Artefacts):
+    def __init__(self, settings: Settings, network: str) -> None:
+        super().__init__(settings, "checkpoint", f"checkpoints/{network}")
+
+    def save(self, checkpoint: Checkpoint, progress: Progress, **figures: Any) -> None:
+        tensors = checkpoint.tensors
+        training = {name: each for name, each in tensors.items() if "training" in name.split("/")}
+        parts = {
+            "weights": {name: each for name, each in tensors.items() if name not in training},
+            "training": training,
+            "ids": {"items": packed(checkpoint.item_ids), "users": packed(checkpoint.user_ids)},
+        }
+        self.write(
+            checkpoint.id,
+            parts,
+            progress,
+            network=checkpoint.network,
+            settings=checkpoint.settings,
+            items=len(checkpoint.item_ids),
+            users=len(checkpoint.user_ids),
+            **figures,
+        )
+
+    def load(self, checkpoint_id: str, *, to_train: bool = False) -> tuple[Checkpoint, Progress]:
+        manifest = self.manifest(checkpoint_id)
+        ids = self.read(manifest, "ids")
+        tensors = self.read(manifest, "weights")
+        if to_train:
+            tensors |= self.read(manifest, "training")
+        checkpoint = Checkpoint(
+            id=checkpoint_id,
+            network=manifest.details["network"],
+            settings=manifest.details["settings"],
+            item_ids=unpacked(ids["items"], list[str]),
+            user_ids=unpacked(ids["users"], list[str]),
+            tensors=tensors,
+        )
+        require_finite(checkpoint)
+        return checkpoint, manifest.progress
+
+
+def require_finite(checkpoint: Checkpoint) -> None:
+    for name, tensor in checkpoint.tensors.items():
+        if tensor.dtype.kind == "f" and not np.isfinite(tensor).all():
+            raise DamagedError(f"checkpoint {checkpoint.id} has NaN or infinity in {name}")
+
+
+def without_users(checkpoint: Checkpoint, user_ids: Collection[str]) -> Checkpoint:
+    if not user_ids:
+        return checkpoint
+    kept = [user_id not in user_ids for user_id in checkpoint.user_ids]
+    rows = np.array([True, *kept])
+    return dataclasses.replace(
+        checkpoint,
+        user_ids=list(compress(checkpoint.user_ids, kept)),
+        tensors={
+            name: tensor[rows] if name.startswith("users/") else tensor
+            for name, tensor in checkpoint.tensors.items()
+        },
+    )

@@ -1,0 +1,46 @@
+"""The partitions that a server holds: taking them over, and committing their tables."""
+
+import asyncio
+import logging
+from collections.abc import Collection
+
+from nextclick.agents.changelog import Changelog
+from nextclick.agents.partition import Changes, Partition
+from nextclick.agents.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+class Tables:
+    def __init__(self, settings: Settings) -> None:
+        self.partitions: dict[int, Partition] = {}
+        self.generation = -1
+        self._settings = settings
+        self._changelogs: dict[int, Changelog] = {}
+
+    async def hold(self, numbers: Collection[int], generation: int) -> list[int]:
+        """Hold exactly these partitions. Returns those that had to be read from the changelogs."""
+        # After a missed generation, any partition may have had another owner meanwhile.
+        kept = self.partitions.keys() & numbers if generation == self.generation + 1 else set()
+        self.partitions = {number: self.partitions[number] for number in kept}
+        self._changelogs = {number: self._changelogs[number] for number in kept}
+        new = sorted(set(numbers) - kept)
+        opened = await asyncio.gather(*(asyncio.to_thread(self._open, number) for number in new))
+        for number, (changelog, partition) in zip(new, opened, strict=True):
+            self._changelogs[number], self.partitions[number] = changelog, partition
+        self.generation = generation
+        log.info("holding partitions %s", sorted(self.partitions))
+        return new
+
+    def take_changes(self) -> dict[int, Changes]:
+        taken = {number: each.take_changes() for number, each in self.partitions.items()}
+        return {number: changes for number, changes in taken.items() if changes}
+
+    async def write(self, changes: dict[int, Changes]) -> None:
+        await asyncio.gather(
+            *(asyncio.to_thread(self._changelogs[key].write, each) for key, each in changes.items())
+        )
+
+    def _open(self, number: int) -> tuple[Changelog, Partition]:
+        changelog = Changelog(self._settings, number)
+        return changelog, Partition(self._settings, changelog.read())

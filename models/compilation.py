@@ -1,0 +1,14 @@
+"""Compiles an engine's kernels, or loads them from the cache, before the first real click."""
+
+from nextclick.models.engine import Engine, Setup
+from nextclick.models.registry import MODELS
+from nextclick.models.sessions import Click, OpenSessions, SessionRules
+
+
+def compile_kernels(setup: Setup) -> None:
+    """Run a throwaway engine. A user's own model is left alone: it may not expect made-up clicks."""
+    built_in = {name: values for name, values in setup.models.items() if name in MODELS}
+    engine = Engine(Setup(models=built_in, policy=setup.policy))
+    clicks = [Click("", f"s{at // 3}", f"u{at // 6}", f"i{at % 5}", at) for at in range(12)]
+    engine.answer(OpenSessions(SessionRules()).extend_all(clicks))
+    engine.erase(["u0"])

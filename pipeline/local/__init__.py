@@ -1,0 +1,1 @@
+"""A whole pipeline on this machine: a cluster, worker processes and a replay."""

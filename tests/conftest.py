@@ -1,0 +1,30 @@
+import os
+
+import pytest
+
+from tests.support.broker import Broker
+from tests.support.deployment import Deployment
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    """The address of a real Apache Kafka. TEST_BROKER names one that is already running."""
+    if address := os.environ.get("TEST_BROKER"):
+        yield address
+    else:
+        with Broker(tmp_path_factory.mktemp("kafka")) as broker:
+            yield broker.address
+
+
+@pytest.fixture
+def deploy(kafka, tmp_path):
+    """Make deployments on topics of their own: `deploy(model="sr", lists={"top": 5})`."""
+    made = []
+
+    def deployment(**settings):
+        made.append(Deployment(tmp_path, **{"broker": kafka} | settings))
+        return made[-1]
+
+    yield deployment
+    for each in made:
+        each.close()
