@@ -49,7 +49,7 @@ def present(result: Presentable, log: Log, as_json: bool, report: Path | None = 
     if as_json:
         content = {"clicks": len(log), "rejected": log.rejected} | result.to_json()
         # msgspec writes NaN as null, which keeps the output JSON.
-        print(msgspec.json.encode(content, enc_hook=str).decode())
+        sys.stdout.buffer.write(msgspec.json.encode(content, enc_hook=str) + b"\n")
     else:
         _print_page(result.page())
     if report:
@@ -104,5 +104,6 @@ def _text(text: str, style: str = "") -> Text:
 
 
 def _printable(text: str) -> str:
-    """Spell out control characters, which could otherwise drive the terminal."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    """Spell out control characters, which could drive the terminal, and those that it lacks."""
+    safe = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    return safe.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)

@@ -3,7 +3,7 @@
 import resource
 import sys
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,7 +18,7 @@ from nextclick.models.errors import NextclickError
 from nextclick.models.registry import DEFAULT_MODEL, model_class, model_settings
 from nextclick.models.sessions import Click, OpenSessions, Session
 from nextclick.pipeline.evaluation.metrics import Ranks, accuracy
-from nextclick.pipeline.evaluation.protocol import Protocol
+from nextclick.pipeline.evaluation.protocol import Protocol, Settings
 from nextclick.pipeline.evaluation.results import ModelResult, Result
 from nextclick.pipeline.evaluation.targets import UNSCORED, find_targets, flowrec_prefixes
 from nextclick.pipeline.logs import Log, LogOptions, read_log
@@ -26,7 +26,6 @@ from nextclick.pipeline.logs import Log, LogOptions, read_log
 if TYPE_CHECKING:
     from nextclick.models.served.local import LocalTrainer
 
-Settings = Mapping[str, Mapping[str, Any]]
 REHEARSAL_CLICKS = 600
 
 
@@ -102,6 +101,7 @@ class Evaluation:
         setup = Setup(
             models=values, policy=protocol.policy, limits=protocol.limits, seed=protocol.seed
         )
+        self._settings = {**settings, **values}
         self.engine = Engine(setup)
         self._rehearse(setup)
         self._trainers = _trainers(self.engine, settings)
@@ -165,6 +165,7 @@ class Evaluation:
         return Result(
             self.log,
             self.protocol,
+            self._settings,
             models,
             self.ranks(),
             targets.positions[scored],

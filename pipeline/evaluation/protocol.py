@@ -12,9 +12,12 @@ from nextclick.pipeline.logs.log import ENDLESS, Log
 from nextclick.pipeline.logs.options import LogOptions
 
 Exclude = Literal["current", "seen", "none"]
+Settings = Mapping[str, Mapping[str, Any]]
+"""Values by model and setting."""
+
 FLOWREC_WINDOW = 50_000
 FLOWREC_PREFIX = 1_000
-FLOWREC_SETTINGS: Mapping[str, Mapping[str, Any]] = {
+FLOWREC_SETTINGS: Settings = {
     "ht": {"weight_mc": 3, "weight_inv": 0.9},
     "sknn": {"k": 300, "sample": 1500},
     "beer": {
@@ -126,3 +129,11 @@ class Protocol:
             f"seed {self.seed}",
         ]
         return "; ".join(filter(None, parts))
+
+
+def assignments(settings: Settings) -> list[str]:
+    return [
+        f"{model}.{name}={value}"
+        for model, values in settings.items()
+        for name, value in values.items()
+    ]

@@ -20,7 +20,7 @@ from nextclick.pipeline.evaluation.metrics import (
     curve,
 )
 from nextclick.pipeline.evaluation.page import Chart, Page, Table
-from nextclick.pipeline.evaluation.protocol import Protocol
+from nextclick.pipeline.evaluation.protocol import Protocol, Settings, assignments
 from nextclick.pipeline.logs.log import Log
 
 CURVE_POINTS = 200
@@ -48,6 +48,8 @@ class ModelResult:
 class Result:
     log: Log
     protocol: Protocol
+    settings: Settings
+    """The settings that were given, by the user or by the protocol."""
     models: Mapping[str, ModelResult]
     ranks: Mapping[str, Ranks]
     """For each model, the rank of every scored click."""
@@ -88,6 +90,7 @@ class Result:
             "Clicks": f"{len(self.log):,} read, {self.log.rejected:,} rejected, "
             f"{len(self.positions):,} scored in {self.sessions.max(initial=-1) + 1:,} sessions",
             "Policy": str(self.protocol),
+            "Settings": ", ".join(assignments(self.settings)) or "the models' defaults",
             "Memory": f"{self.peak_memory_bytes / 1e6:,.0f} MB at the most, for the whole process",
         }
         tables = [self._accuracy(names), self._gaps(names), self._costs(names)]

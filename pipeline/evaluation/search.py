@@ -10,8 +10,8 @@ from typing import Any
 from nextclick.models.errors import NextclickError
 from nextclick.pipeline.evaluation.metrics import GAINS
 from nextclick.pipeline.evaluation.page import Page
-from nextclick.pipeline.evaluation.prequential import Evaluation, Settings, check_settings
-from nextclick.pipeline.evaluation.protocol import Protocol
+from nextclick.pipeline.evaluation.prequential import Evaluation, check_settings
+from nextclick.pipeline.evaluation.protocol import Protocol, Settings, assignments
 from nextclick.pipeline.evaluation.results import Result
 from nextclick.pipeline.logs.log import Log
 
@@ -42,7 +42,7 @@ class Search:
 
     def page(self) -> Page:
         page, rules = self.result.page(self.metric), self.result.protocol
-        flags = [f"--set {shlex.quote(each)}" for each in _assignments(self.trials[self.best])]
+        flags = [f"--set {shlex.quote(each)}" for each in assignments(self.trials[self.best])]
         flags.append(f"--warm-up {len(self.result.log) - rules.skip}")
         advice = {f"To score the best by {self.metric} on the rest of the log": " ".join(flags)}
         return replace(page, facts={**page.facts, **advice})
@@ -77,7 +77,9 @@ def search(
             raise NextclickError(f"none of the first {len(start):,} clicks can be scored")
         models[name], ranks[name] = result.models[model], result.ranks[model]
         progress(f"{number} of {len(plans)}: {metric} {getattr(models[name], metric):.4f}, {name}")
-    return Search(replace(result, models=models, ranks=ranks), plans, metric)
+    return Search(
+        replace(result, settings=plans[BASELINE], models=models, ranks=ranks), plans, metric
+    )
 
 
 def plan_trials(
@@ -98,7 +100,7 @@ def plan_trials(
         for owner, name, values in axes:
             cell, place = divmod(cell, len(values))
             picked.setdefault(owner, {})[name] = values[place]
-        label = " ".join(each.removeprefix(f"{model}.") for each in _assignments(picked))
+        label = " ".join(each.removeprefix(f"{model}.") for each in assignments(picked))
         plans[label] = {
             owner: {**settings.get(owner, {}), **picked.get(owner, {})}
             for owner in {**settings, **picked}
@@ -106,11 +108,3 @@ def plan_trials(
     for values_by_model in plans.values():
         check_settings([model], values_by_model)
     return plans
-
-
-def _assignments(settings: Settings) -> list[str]:
-    return [
-        f"{model}.{name}={value}"
-        for model, values in settings.items()
-        for name, value in values.items()
-    ]

@@ -26,9 +26,8 @@ class Layout:
 
 
 def _split_at(gap_ms: int) -> pl.Expr:
-    """Number the sessions in the order in which they start."""
-    starts = (pl.col("timestamp").diff().over("user_id").abs() > gap_ms).fill_null(True)
-    return (starts.cum_sum() * starts).cum_max().over("user_id").cast(pl.String)
+    starts = (pl.col("timestamp").diff().abs() > gap_ms).fill_null(True)
+    return pl.format("{}@{}", "user_id", starts.cum_sum().over("user_id"))
 
 
 def _user_days() -> pl.Expr:

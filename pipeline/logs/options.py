@@ -1,5 +1,6 @@
 """What a user can say about a log."""
 
+import codecs
 from dataclasses import dataclass
 
 from nextclick.models.errors import NextclickError
@@ -33,3 +34,7 @@ class LogOptions:
     def __post_init__(self) -> None:
         if self.limit is not None and self.limit < 1:
             raise NextclickError(f"limit must be above 0, not {self.limit}")
+        try:
+            codecs.lookup(self.encoding)
+        except LookupError as error:
+            raise NextclickError(str(error)) from None

@@ -221,8 +221,8 @@ def _problems(raw: dict[str, pl.Series]) -> Iterator[pl.Expr]:
         if field in raw:
             too_long = pl.col(field).str.len_chars() > MAX_ID_LENGTH
             checks[f"the {field} is longer than {MAX_ID_LENGTH} characters"] = too_long
-            checks[f"the {field} is neither text nor a number"] = (
-                pl.col(field) == tables.NOT_A_VALUE
+            checks[f"the {field} is neither text nor a number"] = pl.col(field).str.contains(
+                tables.NOT_A_VALUE, literal=True
             )
     for reason, applies in checks.items():
         yield pl.when(applies).then(pl.lit(reason))

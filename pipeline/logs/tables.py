@@ -118,7 +118,7 @@ def _json_chunks(text: Iterator[str]) -> Iterator[Chunk]:
             try:
                 events = _events(decode(line)) if line.strip() else []
             except (msgspec.DecodeError, RecursionError) as error:
-                broken.append((number, f"not a JSON object ({error})"))
+                broken.append((number, f"not a JSON object on a line of its own ({error})"))
                 continue
             for event in events:
                 names |= event
@@ -186,17 +186,24 @@ def _lines_of_width(lines: list[str], separator: str, width: int) -> int:
 def _find_header(top: list[str], known: set[str]) -> tuple[int, str, list[str]]:
     """Return the line, separator and cells of the first row with the most known column names."""
     candidates = [
-        (number, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
+        (number, separator, _cells(line[: csv.field_size_limit()], separator))
         for number, line in enumerate(top, 1)
         for separator in SEPARATORS
     ]
-    number, separator, cells = max(
-        candidates,
-        key=lambda each: (len(known.intersection(map(plain, each[2]))), sum(map(bool, each[2]))),
-    )
+
+    def likeness(cells: list[str]) -> tuple[int, int]:
+        """Where no name is known, the widest row makes the most useful error message."""
+        names = len(known.intersection(map(plain, cells)))
+        return names, 0 if names else sum(map(bool, cells))
+
+    number, separator, cells = max(candidates, key=lambda each: likeness(each[2]))
     while cells and not cells[-1].strip():
         cells.pop()
     return number, separator, cells
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
 
 
 def _read_rows(
@@ -222,7 +229,7 @@ def _read_rows(
                 rows.append(row)
                 lines.append(line)
                 continue
-            problem = "the header again" if fits else f"{len(row)} fields instead of {width}"
+            problem = "the header again" if fits else f"{width} fields expected, {len(row)} found"
         if skipped + reader.line_num > line:
             # Rejecting this one row would hide all the rows that the quote has swallowed.
             raise NextclickError(f"line {line} opens a quote that is not closed in its row")

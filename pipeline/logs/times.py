@@ -37,6 +37,7 @@ class TimeReader:
             )
         self._given = time_format
         self._formats = [time_format] if time_format else []
+        self._day_first: bool | None = None
 
     @property
     def counter(self) -> bool:
@@ -46,35 +47,53 @@ class TimeReader:
     def read(self, values: pl.Series) -> pl.Series:
         """Return milliseconds as floats, with null for what is not a time."""
         if values.dtype in (pl.Datetime, pl.Date):
-            return values.dt.epoch("ms").cast(pl.Float64)
+            return _within(values.dt.epoch("ms").cast(pl.Float64), 0)
         if not values.dtype.is_numeric():
             values = values.cast(pl.String).str.strip_chars().replace("", None)
-        if values.dtype == pl.String and not self._given:
+        if self._given:
+            return _read(values, self._formats)
+        if values.dtype == pl.String:
             values = values.str.replace(r"(\d)T(\d)", "$1 $2").str.replace(r"\s*(Z|UTC|GMT)$", "")
         if not self._formats and values.count():
-            self._formats = _spellings(values.drop_nulls())
-        return _read(values, self._formats)
+            self._formats = _spellings(_sample(values))
+        times = _read(values, self._formats)
+        unread = _unread(times, values)
+        if len(unread) and not self.counter:
+            times.scatter(unread, self._read_day_and_month(values.gather(unread)))
+        return times
+
+    def _read_day_and_month(self, values: pl.Series) -> pl.Series:
+        """Read dates like 01/02/2024, in the order that a day above 12 has shown."""
+        if self._day_first is None:
+            sample = _sample(values)
+            day, month = (_read(sample, _with_clocks(each)) for each in (DAY_FIRST, MONTH_FIRST))
+            for_day = (day.is_not_null() & month.is_null()).any()
+            for_month = (month.is_not_null() & day.is_null()).any()
+            if for_day != for_month:
+                self._day_first = for_day
+            elif len(doubtful := sample.filter(day.ne_missing(month))):
+                raise NextclickError(
+                    f"dates such as {doubtful[0]!r} leave open whether the day or the month comes "
+                    "first. Give the pattern, like --time-format '%d/%m/%Y %H:%M:%S'"
+                )
+        return _read(values, _with_clocks(DAY_FIRST if self._day_first else MONTH_FIRST))
 
 
-def _spellings(values: pl.Series) -> list[str]:
+def _sample(values: pl.Series) -> pl.Series:
+    distinct = values.drop_nulls().unique(maintain_order=True)
+    return distinct.gather_every(len(distinct) // SAMPLE + 1)
+
+
+def _spellings(sample: pl.Series) -> list[str]:
     """Return the formats to try, the commonest first."""
-    distinct = values.unique(maintain_order=True)
-    sample = distinct.gather_every(len(distinct) // SAMPLE + 1)
     if _number(sample).count() > max(2 * _parsed(sample, EPOCH).count(), len(sample) / 2):
         return [COUNTER]
-    if values.dtype.is_numeric():
-        return [EPOCH]
-    day_first, month_first = (_read(sample, _with_clocks(x)) for x in (DAY_FIRST, MONTH_FIRST))
-    differing = sample.filter(day_first != month_first)
-    # One odd row must not decide the order for all others, so a single date is not enough proof.
-    if len(differing) and abs(day_first.count() - month_first.count()) < min(2, len(differing)):
-        raise NextclickError(
-            f"in {differing[0]!r} the day or the month could come first. Give the pattern, "
-            "such as --time-format '%d/%m/%Y %H:%M:%S' or '%m/%d/%Y %H:%M:%S'"
-        )
-    slashed = DAY_FIRST if day_first.count() >= month_first.count() else MONTH_FIRST
-    formats = [EPOCH, *_with_clocks(CLEAR_DATES + slashed)]
+    formats = [EPOCH] if sample.dtype.is_numeric() else [EPOCH, *_with_clocks(CLEAR_DATES)]
     return sorted(formats, key=lambda each: -_parsed(sample, each).count())
+
+
+def _unread(times: pl.Series, values: pl.Series) -> pl.Series:
+    return (times.is_null() & values.is_not_null()).arg_true()
 
 
 def _with_clocks(dates: Sequence[str]) -> list[str]:
@@ -84,7 +103,7 @@ def _with_clocks(dates: Sequence[str]) -> list[str]:
 def _read(values: pl.Series, formats: Sequence[str]) -> pl.Series:
     times = pl.repeat(None, len(values), dtype=pl.Float64, eager=True)
     for each in formats:
-        unread = (times.is_null() & values.is_not_null()).arg_true()
+        unread = _unread(times, values)
         if unread.is_empty():
             break
         times.scatter(unread, _parsed(values.gather(unread), each))
