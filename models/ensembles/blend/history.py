@@ -1,0 +1,101 @@
+"""Each user's latest clicks, chained through one ring, in which the oldest click goes first."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextclick.models.arrays import Flags, Longs, State, grown
+from nextclick.models.batch import Rows
+from nextclick.models.compiled import kernel
+from nextclick.models.vocabulary import UNKNOWN
+
+VISIT = np.dtype([("item", "i4"), ("user", "i4"), ("minute", "i4"), ("back", "i4")])
+"""`back` is how many visits ago the same user's previous one was, or 0."""
+MINUTE = 60_000
+
+
+class Visits(NamedTuple):
+    """The ring as kernels take it. Visit `n`, counted from 1, lies at `n % len(ring)`."""
+
+    ring: NDArray[Any]
+    latest: Longs
+    """By user number: their latest visit, or 0."""
+    added: Longs
+
+
+class History:
+    def __init__(self, capacity: int) -> None:
+        self._visits = Visits(
+            np.zeros(capacity, VISIT), np.zeros(0, np.int64), np.zeros(1, np.int64)
+        )
+
+    def arrays(self, users: int) -> Visits:
+        if len(self._visits.latest) < users:
+            self._visits = self._visits._replace(latest=grown(self._visits.latest, users))
+        return self._visits
+
+    def forget_items(self, flags: Flags) -> None:
+        items = self._written()["item"]
+        items[flags[items]] = UNKNOWN
+
+    def forget_users(self, flags: Flags) -> None:
+        written = self._written()
+        written[flags[written["user"]]] = 0
+        self.arrays(len(flags)).latest[flags] = 0
+
+    def state(self) -> State:
+        ring, latest, added = self._visits
+        held = ring[_positions(int(added[0]), min(int(added[0]), len(ring)), len(ring))]
+        columns = {name: held[name].copy() for name in VISIT.names or ()}
+        return {"latest": latest, "added": added, **columns}
+
+    def restore(self, state: State) -> None:
+        """A smaller ring takes the latest visits."""
+        ring = self._visits.ring
+        kept = min(len(state["item"]), len(ring))
+        positions = _positions(int(state["added"][0]), kept, len(ring))
+        for name in VISIT.names or ():
+            ring[name][positions] = state[name][len(state[name]) - kept :]
+        self._visits = Visits(ring, state["latest"], state["added"])
+
+    def _written(self) -> NDArray[Any]:
+        return self._visits.ring[: self._visits.added[0] + 1]
+
+
+def _positions(added: int, count: int, capacity: int) -> Longs:
+    return np.arange(added - count + 1, added + 1) % capacity
+
+
+@kernel
+def add_visit(visits: Visits, rows: Rows, row: int) -> None:
+    """File a known user's click, unless it repeats their last one."""
+    ring, latest, added = visits
+    user, item = rows.users[row], rows.items[rows.end[row] - 1]
+    if user == UNKNOWN:
+        return
+    number = added[0] + 1
+    chained = latest[user] > max(number - len(ring), 0)
+    if chained and rows.lengths[row] > 1 and ring[latest[user] % len(ring)]["item"] == item:
+        return
+    visit = ring[number % len(ring)]
+    visit["item"], visit["user"] = item, user
+    visit["minute"] = rows.times[rows.end[row] - 1] // MINUTE
+    visit["back"] = number - latest[user] if chained else 0
+    latest[user] = added[0] = number
+
+
+@kernel
+def read_visits(visits: Visits, user: int, trail: NDArray[Any]) -> int:
+    """Fill `trail` with a user's visits, latest first, and return their count."""
+    ring, latest, added = visits
+    number, gone = latest[user], max(added[0] - len(ring), 0)
+    count, at = 0, number % len(ring)
+    while number > gone and count < len(trail):
+        trail[count] = ring[at]
+        count += ring[at]["item"] != UNKNOWN
+        back = ring[at]["back"]
+        if back == 0:
+            break
+        number, at = number - back, at - back + len(ring) * (back > at)
+    return count

@@ -1,0 +1,129 @@
+"""The items that any source has named for one click, and what each source says about them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nextclick.models.arrays import Floats, Numbers
+from nextclick.models.compiled import kernel
+from nextclick.models.lists import Lists
+from nextclick.models.vocabulary import UNKNOWN
+
+SOURCES = ("session", "history", "rules", "taste", "neighbours", "walk", "trending", "ssrm")
+# The columns of evidence. First each source's own guess, as a share of about 1.
+SESSION, HISTORY, RULES, TASTE, NEIGHBOURS, WALK, TRENDING, SSRM = range(len(SOURCES))
+# Other shares.
+DIRECT, FORWARD, LATEST_RULES, PREVIOUS_RULES, EARLIER_RULES = range(8, 13)
+CLOSE_VOTES, RECENT_STEPS, FRESH_VOTES, BEST_NEIGHBOUR, FORWARD_WALK, FAR_WALK = range(13, 19)
+SESSION_RECENCY = 19
+SHARES = 20
+# Counts.
+LINKS, VOTERS, SESSION_CLICKS, SESSION_DWELL, SESSION_FOLLOWED, SESSION_OPENER = range(20, 26)
+VISITS, RECENT_VISITS, VISIT_DISTANCE, VISIT_AGE, VISIT_SESSIONS, SAME_HOUR = range(26, 32)
+FOLLOWED, FOLLOWED_PAIR, CAME_AFTER, CAME_BEFORE, CAME_NEAR, LAST_FOLLOWED = range(32, 38)
+SPARE_A, SPARE_B = 38, 39
+EVIDENCE = 40
+
+MIX = (0.15, 0.25, 0.25, 0.03, 0.25, 0.15, 0.08, 0.05)
+"""Each source's say in which items become candidates. The ranker decides their order."""
+ROOM = 8192
+GRADES = 256
+
+
+class Pool(NamedTuple):
+    """Scratch space. Slot 0 takes what does not fit, and is never read."""
+
+    slots: Numbers
+    """By item number; 0 for an item that is not in the pool."""
+    items: Numbers
+    evidence: Floats
+    mixture: Floats
+    grades: Numbers
+    census: Numbers
+
+
+def empty_pool() -> Pool:
+    return Pool(
+        np.zeros(0, np.int32),
+        np.zeros(ROOM, np.int32),
+        np.zeros((ROOM, EVIDENCE), np.float32),
+        np.zeros(ROOM, np.float32),
+        np.zeros(ROOM, np.int32),
+        np.zeros(GRADES, np.int32),
+    )
+
+
+@kernel
+def enter(slots: Numbers, items: Numbers, size: int, item: int) -> tuple[int, int]:
+    """Return an item's slot and the pool's new size. It has no branch to mispredict."""
+    slot = np.int64(slots[np.uint32(item)])
+    new = np.int64((slot == 0) & (size < ROOM))
+    place = np.uint64(slot + new * size)
+    slots[np.uint32(item)], items[place] = place, item
+    return place, size + new  # type: ignore[return-value]
+
+
+@kernel
+def rescale(evidence: Floats, size: int, column: int, factor: float) -> None:
+    for slot in range(size):
+        evidence[slot, column] *= np.float32(factor)
+
+
+@kernel
+def mix(pool: Pool, size: int) -> None:
+    """Weigh the sources' guesses into one."""
+    evidence, mixture = pool.evidence, pool.mixture
+    for slot in range(size):
+        total = np.float32(0)
+        for source in range(len(MIX)):
+            total += np.float32(MIX[source]) * evidence[slot, source]
+        mixture[slot] = total
+
+
+@kernel
+def forbid(pool: Pool, size: int, lists: Lists, row: int) -> None:
+    """Take what the policy does not permit out of the mixture."""
+    items, mixture, listed_until = pool.items, pool.mixture, lists.listed_until
+    for slot in range(size):
+        if listed_until[np.uint32(items[slot])] <= lists.now:
+            mixture[slot] = 0
+    for at in range(lists.banned_start[row], lists.banned_end[row]):
+        mixture[pool.slots[lists.banned[at]]] = 0
+    mixture[pool.slots[UNKNOWN]] = 0
+
+
+@kernel
+def strongest(pool: Pool, size: int, chosen: Numbers) -> int:
+    """Fill `chosen` with the slots that lead the mixture, and return their count.
+
+    Values within a tenth of each other count as equal, and then the earlier slot wins.
+    """
+    bits, grades, census = pool.mixture.view(np.int32), pool.grades, pool.census
+    for slot in range(size):
+        # A float's leading bits are its logarithm: 8 grades an octave, from 2 ** -30 up.
+        grades[slot] = min(max((bits[slot] >> 20) - 97 * 8, 0), GRADES - 1)
+    census[:] = 0
+    for slot in range(1, size):
+        census[np.uint32(grades[slot])] += 1
+    floor, left = GRADES - 1, len(chosen)
+    while floor > 1 and census[floor] < left:
+        left -= census[floor]
+        floor -= 1
+    count = 0
+    for slot in range(1, size):
+        if count == len(chosen):
+            break
+        level = grades[slot] == floor
+        chosen[np.uint64(count)] = slot
+        count += (grades[slot] > floor) | (level & (left > 0))
+        left -= level
+    return count
+
+
+@kernel
+def clear(pool: Pool, size: int) -> None:
+    slots, items, cells = pool.slots, pool.items, pool.evidence.reshape(-1)
+    for slot in range(size):
+        slots[np.uint32(items[slot])] = 0
+    for cell in range(size * EVIDENCE):
+        cells[cell] = 0
