@@ -63,6 +63,9 @@ class Feed:
         for records in self._follower.backlog_batches(limit=256):
             yield self._unseen(records)
 
+    def close(self) -> None:
+        self._follower.close()
+
     def end_offset(self, partition: int) -> int:
         """Ask the broker. An empty partition counts as ending at 0."""
         first, end = self._follower.span(partition)

@@ -49,9 +49,14 @@ class Learned:
             self.engine.learn(sessions)
             health.progress("starting")
 
-    async def follow_feed(self) -> None:
-        while (sessions := self.feed.poll()) is not None:
+    def learn_arrived(self) -> bool:
+        """Learn some of what other servers have published. False if nothing was waiting."""
+        if sessions := self.feed.poll():
             self.engine.learn(sessions)
+        return sessions is not None
+
+    async def follow_feed(self) -> None:
+        while self.learn_arrived():
             await asyncio.sleep(0)
 
     async def catch_up(self, partitions: Iterable[int]) -> None:

@@ -61,6 +61,7 @@ class Server(Worker):
         with exit_on_failure():
             async for fetch in self.fetches(stream, "serve"):
                 for batch in micro_batches(fetch):
+                    self.learned.learn_arrived()
                     async with self._sending:
                         if self.app.is_current(fetch):
                             self.answering.answer(batch, self.tables.partitions)

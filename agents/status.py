@@ -34,13 +34,13 @@ class ServerStatus(Struct):
 
 class TrainerStatus(Struct):
     ready: bool
-    active: bool
-    device: str
-    needs: int
+    active: bool = False
+    device: str | None = None
+    needs: int = 0
     """How many clicks the feed must hold in all for the next update to start."""
-    update_every: int
-    feed_gap: int
-    loss: float | None
-    checkpoint: str | None
-    checkpoints_published: int
-    cpu_seconds: float
+    update_every: int = 0
+    feed_gap: int = 0
+    loss: float | None = None
+    checkpoint: str | None = None
+    checkpoints_published: int = 0
+    cpu_seconds: float = 0

@@ -111,7 +111,7 @@ class Worker(ABC):
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, stop.set)
         if attached:
-            loop.add_reader(sys.stdin, lambda: _exit(0))
+            loop.add_reader(sys.stdin, lambda: exit_now(0))
         with exit_on_failure():
             await self._listen()
             self._spawn(self._work())
@@ -124,7 +124,7 @@ class Worker(ABC):
                 # Leaving spares the others the session time-out, but nothing depends on it.
                 with suppress(Exception):
                     await asyncio.wait_for(self.app.leave_group(), 3)
-        _exit(0)
+        exit_now(0)
 
     async def _listen(self) -> None:
         http = self.settings.http
@@ -175,13 +175,13 @@ def exit_on_failure() -> Iterator[None]:
         yield
     except NextclickError as error:
         log.error("%s", error)
-        _exit(1)
+        exit_now(1)
     except Exception:
         log.exception("stopping after an unexpected error")
-        _exit(1)
+        exit_now(1)
 
 
-def _exit(code: int) -> NoReturn:
+def exit_now(code: int) -> NoReturn:
     """Leave at once: a thread that waits for a broker would keep a normal exit hanging."""
     logging.shutdown()
     os._exit(code)

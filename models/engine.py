@@ -41,7 +41,8 @@ class Engine:
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         items = Vocabulary()
-        self.world = World(items, Vocabulary(), Catalogue(items, setup.max_item_age_ms), setup.seed)
+        catalogue = Catalogue(items, setup.max_item_age_ms)
+        self.world = World(items, Vocabulary(), catalogue, setup.seed, setup.limits)
         self.makers = {
             name: ListMaker(
                 name, model_class(name)(model_settings(name, values), self.world), setup.policy

@@ -9,6 +9,7 @@ from nextclick.models.arrays import Flags, State
 from nextclick.models.batch import Batch
 from nextclick.models.catalogue import Catalogue
 from nextclick.models.checkpoint import Checkpoint
+from nextclick.models.limits import Limits
 from nextclick.models.lists import Lists
 from nextclick.models.settings import ModelSettings
 from nextclick.models.vocabulary import Vocabulary
@@ -22,6 +23,7 @@ class World:
     users: Vocabulary
     catalogue: Catalogue
     seed: int
+    limits: Limits
 
 
 class Recommender(ABC):

@@ -14,6 +14,8 @@ from nextclick.models.errors import NextclickError
 
 log = logging.getLogger(__name__)
 
+_HOPELESS = (KafkaError._AUTO_OFFSET_RESET, KafkaError.TOPIC_AUTHORIZATION_FAILED)
+
 
 class Record(NamedTuple):
     topic: str
@@ -43,7 +45,8 @@ class Follower:
                 "group.id": settings.name,
                 "enable.auto.commit": False,
                 "enable.partition.eof": True,
-                "auto.offset.reset": "earliest",
+                # The embedded cluster drops records in silence, which must not go unnoticed.
+                "auto.offset.reset": "error" if settings.embedded else "earliest",
                 "isolation.level": "read_committed",
                 "fetch.wait.max.ms": fetch_wait_ms(settings),
                 "fetch.queue.backoff.ms": 10,
@@ -74,7 +77,7 @@ class Follower:
                 )
             elif error.code() == KafkaError._PARTITION_EOF:
                 self._unfinished.discard(partition)
-            elif error.fatal() or "AUTHORIZATION" in error.name():
+            elif error.fatal() or error.code() in _HOPELESS:
                 raise NextclickError(f"cannot read {self.topic}: {error.str()}")
             else:
                 log.warning("reading %s: %s", self.topic, error.str())

@@ -44,8 +44,8 @@ class Topics:
         self.erasures = f"{settings.name}-erasures"
         self.dead_letters = f"{settings.name}-dead-letters"
 
-    def control(self) -> list[Topic]:
-        return [Topic(self.checkpoints, 1, COMPACTED), Topic(self.erasures, 1, COMPACTED)]
+    def trainer_group(self, network: str | None) -> str:
+        return f"{self._settings.name}-trainer-{network}"
 
     def own(self) -> list[Topic]:
         partitions = self._settings.partitions
@@ -55,7 +55,8 @@ class Topics:
             Topic(self.sessions, partitions, COMPACTED),
             Topic(self.reservoir, partitions, COMPACTED),
             Topic(self.dead_letters, 1, _kept_for(days=14)),
-            *self.control(),
+            Topic(self.checkpoints, 1, COMPACTED),
+            Topic(self.erasures, 1, COMPACTED),
         ]
 
     def site(self) -> list[Topic]:
@@ -101,8 +102,16 @@ class Cluster:
         topics = self.admin.list_topics(timeout=self._timeout).topics
         return {name: len(each.partitions) for name, each in topics.items() if not each.error}
 
+    def require(self, name: str) -> None:
+        if name not in self.partition_counts():
+            raise NextclickError(
+                f"{self._settings.broker} has no topic {name}: check `broker` and `name`"
+            )
+
     def topic_id(self, name: str) -> str:
         """A topic that is deleted and made again has a new id, and its offsets start again."""
+        if self._settings.embedded:  # it describes no topics, and none outlives it
+            return "embedded"
         asked = self.admin.describe_topics(TopicCollection([name]), request_timeout=self._timeout)
         topic_id = _result(asked[name], f"describe {name}").topic_id
         return f"{topic_id.get_least_significant_bits() % 2**32:08x}"

@@ -1,9 +1,14 @@
 """Flags that the commands which talk to Kafka share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from nextclick.pipeline.logs.options import LogOptions
+
+if TYPE_CHECKING:
+    from nextclick.pipeline.logs import Log
 
 Broker = Annotated[
     str | None, typer.Option(metavar="HOST:PORT", help="Kafka's address; several with commas.")
@@ -21,3 +26,24 @@ Store = Annotated[
 Host = Annotated[str | None, typer.Option(help="The address for HTTP; loopback by default.")]
 Port = Annotated[int | None, typer.Option(help="The port for HTTP; 0 takes a free one.")]
 Attached = Annotated[bool, typer.Option(hidden=True, help="Exit when standard input closes.")]
+LogOrShop = Annotated[
+    Path | None, typer.Argument(metavar="[LOG]", help="A click log; by default a simulated shop.")
+]
+Rate = Annotated[
+    float | None, typer.Option(metavar="N", min=0.001, help="Clicks per second; else flat out.")
+]
+
+SIMULATED_CLICKS = 80_000
+
+
+def read_clicks(path: Path | None, options: LogOptions, seed: int) -> "Log":
+    """Read a log, or simulate a shop, and say on standard error what was found."""
+    from nextclick.pipeline.evaluation.console import print_reading
+    from nextclick.pipeline.logs import read_log
+    from nextclick.pipeline.shop import simulated_log
+
+    log = (
+        read_log(path, options) if path else simulated_log(options.limit or SIMULATED_CLICKS, seed)
+    )
+    print_reading(log)
+    return log

@@ -1,0 +1,1 @@
+"""What a trainer does between the feed and the checkpoint store."""

@@ -1,0 +1,190 @@
+"""Update windows: gather clicks from the feed, train, judge the result and publish it."""
+
+import logging
+import time
+
+from nextclick.agents import metrics
+from nextclick.agents.erasures import Erasures
+from nextclick.agents.feed import Feed
+from nextclick.agents.kafka.outbox import Outbox
+from nextclick.agents.kafka.topics import Cluster, Topics
+from nextclick.agents.learned import engine_setup
+from nextclick.agents.pointers import Pointers
+from nextclick.agents.settings import Settings
+from nextclick.agents.store.artefacts import (
+    DamagedError,
+    Progress,
+    StoreUnavailableError,
+    UnknownVersionError,
+    new_id,
+)
+from nextclick.agents.store.checkpoints import Checkpoints, require_finite, without_users
+from nextclick.agents.training.judge import Judge
+from nextclick.agents.training.merged_reservoir import MergedReservoir
+from nextclick.models.errors import NextclickError
+from nextclick.models.served.training import Training
+from nextclick.models.sessions import Session
+
+log = logging.getLogger(__name__)
+
+HELD_OUT = 256
+"""The newest clicks wait for the next window, so that there is something to judge by."""
+GATHER_SECONDS = 10
+
+
+class TrainingLoop:
+    def __init__(self, settings: Settings, network: str, cluster: Cluster, outbox: Outbox) -> None:
+        """Resume from the newest whole checkpoint. Raises StoreUnavailableError rather than forget it."""
+        self.loss: float | None = None
+        self.checkpoint_id: str | None = None
+        self.published = 0
+        self.cpu_seconds = 0.0
+        self._settings = settings
+        self._network = network
+        self._outbox = outbox
+        self._store = Checkpoints(settings, network)
+        self._deployment = cluster.topic_id(Topics(settings).feed)
+        self.erasures = Erasures(settings, cluster, outbox)
+        self.feed = Feed(settings, self.erasures, self._resume())
+        self.needs = self.feed.position + self.training.update_every
+        self._pointers = Pointers(settings, network, outbox)
+        self._reservoir = MergedReservoir(settings)
+        self._held_out: list[Session] = []
+        self._new_clicks = 0
+        self._unpublished = False
+        self._updated_at = time.monotonic()
+        self._published_at = -float("inf")
+        if self.checkpoint_id and self.checkpoint_id != self._pointers.latest:
+            self._point_to(self.checkpoint_id)
+
+    def step(self) -> None:
+        """Read what has arrived; then update and publish, if it is time."""
+        self._gather()
+        timing, position = self._settings.timing, self.feed.position
+        overdue = time.monotonic() - self._updated_at > timing.update_seconds
+        due = position >= self.needs or (overdue and self._new_clicks > 0)
+        if due:
+            self._update()
+        if self._unpublished and time.monotonic() - self._published_at >= timing.checkpoint_seconds:
+            self.publish()
+        if due:
+            self.needs = position + self.training.update_every
+
+    def publish(self) -> None:
+        self._unpublished, self._published_at = False, time.monotonic()
+        checkpoint = self.training.checkpoint(new_id())
+        try:
+            require_finite(checkpoint)
+        except DamagedError as error:
+            return self._go_back("damaged", str(error))
+        if self._judge.finds_worse(checkpoint, self._held_out):
+            return self._go_back("worse", "the update did clearly worse on new clicks")
+        try:
+            progress = self.feed.progress(self.erasures.offset)
+            self._store.save(checkpoint, progress, loss=self.loss)
+            self._point_to(checkpoint.id)
+            self.published += 1
+            metrics.PUBLISHED.inc()
+            self._pointers.poll()
+            in_use = [self._pointers.pinned, *self._pointers.served().values()]
+            self._store.prune(self._settings.keep_checkpoints, spare=in_use)
+        except StoreUnavailableError as error:
+            log.error("%s", error)
+            metrics.STORE_ERRORS.inc()
+            self._unpublished = self.checkpoint_id != checkpoint.id
+            self._published_at += GATHER_SECONDS
+        return None
+
+    def close(self) -> None:
+        for reader in (self.erasures, self.feed, self._pointers, self._reservoir):
+            reader.close()
+
+    def _gather(self) -> None:
+        erased_to = self.erasures.offset
+        self.erasures.poll()
+        if self.erasures.offset > erased_to:
+            self._erase(erased_to)
+        self._pointers.poll()
+        self._reservoir.poll()
+        deadline = time.monotonic() + GATHER_SECONDS
+        sessions = self.feed.poll(timeout=0.05)
+        while sessions is not None:
+            self._new_clicks += len(sessions)
+            self._held_out += sessions
+            self._release_all_but(HELD_OUT)
+            sessions = self.feed.poll() if time.monotonic() < deadline else None
+
+    def _release_all_but(self, count: int) -> None:
+        released = max(0, len(self._held_out) - count)
+        self.training.observe(self._held_out[:released])
+        del self._held_out[:released]
+
+    def _update(self) -> None:
+        started, cpu_started = time.monotonic(), time.process_time()
+        self._release_all_but(self._new_clicks // 4)
+        held_out = {session.key for session in self._held_out}
+        reservoir = [each for each in self._reservoir.sessions() if each.key not in held_out]
+        metrics.TRAINER_RESERVOIR.set(len(reservoir))
+        metrics.TRAINED.inc(self._new_clicks)
+        self._new_clicks, self._updated_at = 0, started
+        try:
+            report = self.training.update(reservoir)
+        except NextclickError as error:
+            self._go_back("damaged", str(error))
+            return
+        if report.sessions:
+            self.loss, self._unpublished = report.loss, True
+            metrics.LOSS.set(report.loss)
+            metrics.UPDATES.inc()
+        metrics.UPDATE_SECONDS.set(time.monotonic() - started)
+        self.cpu_seconds += time.process_time() - cpu_started
+
+    def _go_back(self, reason: str, explanation: str) -> None:
+        log.error("going back to checkpoint %s: %s", self.checkpoint_id, explanation)
+        metrics.REFUSED.labels(reason).inc()
+        self._unpublished = False
+        self._resume()
+
+    def _resume(self) -> Progress:
+        settings, network = self._settings, self._network
+        self.training = Training(
+            network,
+            settings.models.get(network, {}),
+            seed=settings.seed,
+            limits=settings.limits,
+            device=settings.device,
+        )
+        self._judge = Judge(engine_setup(settings, [network]))
+        for checkpoint_id in reversed(self._store.ids()):
+            try:
+                checkpoint, progress = self._store.load(checkpoint_id, to_train=True)
+            except UnknownVersionError:
+                raise
+            except DamagedError as error:
+                log.error("%s", error)
+                metrics.REFUSED.labels("damaged").inc()
+                continue
+            progress = progress.within(self._deployment)
+            erased = self.erasures.among(checkpoint.user_ids, progress.erasures)
+            checkpoint = without_users(checkpoint, erased)
+            self.training.restore(checkpoint)
+            self._judge.adopt(checkpoint)
+            self.checkpoint_id = checkpoint_id
+            log.info("resuming from checkpoint %s", checkpoint_id)
+            return progress
+        return Progress(self._deployment)
+
+    def _erase(self, since: int) -> None:
+        known = [*self.training.user_ids(), *(each.user_id for each in self._held_out)]
+        erased = self.erasures.among(known, since)
+        self.training.erase(list(erased))
+        self._judge.engine.erase(list(erased))
+        self._held_out = [each for each in self._held_out if each.user_id not in erased]
+        # So that a quiet site's newest checkpoint does not keep the vector.
+        self._unpublished |= bool(erased) and self.checkpoint_id is not None
+
+    def _point_to(self, checkpoint_id: str) -> None:
+        self._pointers.publish(checkpoint_id)
+        self._outbox.confirm()
+        self.checkpoint_id = checkpoint_id
+        log.info("published checkpoint %s", checkpoint_id)

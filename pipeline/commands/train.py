@@ -1,0 +1,57 @@
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from nextclick.pipeline.commands import cluster_options as cluster
+from nextclick.pipeline.commands.options import Assignments, parse_assignments, with_log_options
+from nextclick.pipeline.logs.options import LogOptions
+
+if TYPE_CHECKING:
+    from nextclick.pipeline.logs import Log
+
+TRAINER_PORT = 6067
+
+
+@with_log_options
+def train(
+    log_options: LogOptions,
+    broker: cluster.Broker = None,
+    settings_file: cluster.SettingsFile = None,
+    model: cluster.Model = None,
+    assignments: Assignments = None,
+    log: Annotated[
+        Path | None, typer.Option(help="A history to learn from first, if the store is empty.")
+    ] = None,
+    device: Annotated[
+        str | None, typer.Option(help="A torch device. By default CUDA if there is a GPU.")
+    ] = None,
+    store: cluster.Store = None,
+    host: cluster.Host = None,
+    port: cluster.Port = None,
+    attached: cluster.Attached = False,
+) -> None:
+    """Train the model's network on the live clicks and publish checkpoints, until stopped."""
+    # Small batches gain nothing from threads. numpy and torch read this on import.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+    from nextclick.agents.settings import load_settings
+    from nextclick.agents.trainer import Trainer
+
+    settings = load_settings(
+        settings_file,
+        broker=broker,
+        model=model,
+        models=parse_assignments(assignments),
+        device=device,
+        store=store,
+        http={"host": host, "port": port},
+    )
+    if "port" not in settings.http.model_fields_set:
+        settings = settings.changed(http={"port": TRAINER_PORT})
+
+    def read_history() -> "Log":
+        return cluster.read_clicks(log, log_options, settings.seed)
+
+    Trainer(settings, read_history if log else None).run(attached)

@@ -1,0 +1,126 @@
+"""Plays a log through a stage, and scores the answers as they come back."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any, BinaryIO
+
+import msgspec
+
+from nextclick.agents.kafka.follower import Follower, Record
+from nextclick.agents.kafka.outbox import Outbox
+from nextclick.agents.status import ServerStatus, TrainerStatus
+from nextclick.models.errors import NextclickError
+from nextclick.models.live_score import LiveScore
+from nextclick.pipeline.local.embedded import PARTITION_BYTES
+from nextclick.pipeline.local.stage import Stage
+from nextclick.pipeline.logs import Log
+from nextclick.pipeline.replay import Replay
+
+IN_FLIGHT = 1024
+"""Unanswered clicks at most, so that no partition runs far ahead of the others."""
+LOOK_SECONDS = 0.25
+WAITING_LOOK_SECONDS = 0.02
+
+
+class Answer(msgspec.Struct, gc=False):
+    id: str
+    session_id: str
+    items: list[str]
+    checkpoint: str | None
+
+
+class Run:
+    def __init__(self, stage: Stage, log: Log, rate: float | None, out: BinaryIO | None) -> None:
+        settings = stage.settings
+        self.score = LiveScore(settings.lists, settings.sessions.max_open * settings.partitions)
+        self.answered = 0
+        self.from_checkpoint = 0
+        self.seconds = 0.0
+        self.servers: list[ServerStatus] = []
+        self.trainer: TrainerStatus | None = None
+        self._stage = stage
+        self._log = log
+        self._out = out
+        self._items = log.frame["item_id"]
+        self._seen = bytearray(len(log))
+        self._decoder = msgspec.json.Decoder(Answer)
+        self._replay = Replay(log, Outbox(settings), settings.input.topics[0], rate)
+        self._waits_for_trainer = stage.trainer is not None and rate is None
+        self._allowed = 0 if self._waits_for_trainer else len(log)
+        longest_id = int(self._items.str.len_bytes().max() or 0)  # type: ignore[arg-type]
+        answer_bytes = 2000 + settings.lists.top * (longest_id + (100 if settings.explain else 20))
+        self._in_flight = min(IN_FLIGHT, 1 + PARTITION_BYTES // 2 // answer_bytes)
+        self._look()
+
+    @property
+    def rejected(self) -> int:
+        return sum(server.rejected for server in self.servers)
+
+    def play(self) -> Iterator[None]:
+        """Go on until every click is answered, and yield whenever there is news."""
+        settings = self._stage.settings
+        started = looked = progressed = time.monotonic()
+        with closing(Follower(settings, settings.output_topic)) as answers:
+            while (done := self.answered + self.rejected) < len(self._log):
+                self._replay.send_due(min(done + self._in_flight, self._allowed))
+                records = answers.poll(IN_FLIGHT, timeout=0.005)
+                self._receive(records)
+                now, held = time.monotonic(), self._replay.sent >= self._allowed
+                self.seconds = now - started
+                if records or (done == self._replay.sent and not held):
+                    progressed = now
+                elif now - progressed > settings.timing.stall_seconds:
+                    raise NextclickError(f"the run has stalled after {done:,} clicks")
+                if now - looked > (WAITING_LOOK_SECONDS if held else LOOK_SECONDS):
+                    self._look()
+                    looked = now
+                    yield
+        self._look()
+        yield
+
+    def summary(self) -> dict[str, Any]:
+        settings, trainer = self._stage.settings, self.trainer or TrainerStatus(ready=False)
+        recall, mrr = self.score.overall()
+        cpu_seconds = sum(server.models[settings.model].cpu_seconds for server in self.servers)
+        figures = {"scored": self.score.scored, "recall": recall, "mrr": mrr}
+        return {
+            "log": self._log.name,
+            "clicks": self.answered,
+            "rejected": self._log.rejected + self.rejected,
+            "policy": msgspec.to_builtins(settings.lists),
+            "models": {
+                settings.model: figures | {"cpu_seconds": cpu_seconds + trainer.cpu_seconds}
+            },
+            "checkpoints_published": trainer.checkpoints_published,
+            "checkpoints_loaded": min(server.checkpoints_loaded for server in self.servers),
+            "lists_from_checkpoints": self.from_checkpoint,
+            "clicks_per_second": self.answered / self.seconds if self.seconds else 0,
+        }
+
+    def _receive(self, records: list[Record]) -> None:
+        rows, answers = [], []
+        for record in records:
+            answer = self._decoder.decode(record.value or b"")
+            if not self._seen[row := int(answer.id.rpartition(":")[2])]:
+                self._seen[row] = True
+                rows.append(row)
+                answers.append(answer)
+                if self._out:
+                    self._out.write(b"%s\n" % record.value)
+        if answers:
+            clicked = zip(answers, self._items.gather(rows).to_list(), strict=True)
+            self.score.observe((each.session_id, item, each.items) for each, item in clicked)
+            self.answered += len(answers)
+            self.from_checkpoint += sum(each.checkpoint is not None for each in answers)
+
+    def _look(self) -> None:
+        self.trainer = self._stage.trainer.status() if self._stage.trainer else None
+        self.servers = [status for each in self._stage.servers if (status := each.status())]
+        if any(each and each.feed_gap for each in (self.trainer, *self.servers)):
+            raise NextclickError("the cluster has dropped clicks before every worker learned them")
+        if self._waits_for_trainer and (trainer := self.trainer):
+            model = self._stage.settings.model
+            # The replay runs a little past each window, as live clicks do while it is trained on.
+            if all(each.models[model].checkpoint == trainer.checkpoint for each in self.servers):
+                self._allowed = trainer.needs + trainer.update_every // 8 + self.rejected
