@@ -79,7 +79,13 @@ def evaluate(
         console.print_reading(clicks)
         values = {name: settings.get(name, {}) for name in models}
         result = evaluate_paper(
-            clicks, values, top=top, seed=seed, reservoir=reservoir, progress=console.say
+            clicks,
+            values,
+            format=log_options.format,
+            top=top,
+            seed=seed,
+            reservoir=reservoir,
+            progress=console.say,
         )
     else:
         rules = Protocol(

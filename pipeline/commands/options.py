@@ -108,9 +108,9 @@ def parse_assignments(assignments: Iterable[str] | None) -> dict[str, dict[str, 
     return settings
 
 
-def check_outputs(log: Path, *outputs: Path | None) -> None:
+def check_outputs(log: Path | None, *outputs: Path | None) -> None:
     """Before a long run, refuse a file that cannot be written, or that would replace another."""
-    taken = [log.resolve()]
+    taken = [log.resolve()] if log else []
     for output in filter(None, outputs):
         path = output.resolve()
         if any(path.is_relative_to(other) for other in taken):

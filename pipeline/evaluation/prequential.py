@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import structs
 
 from nextclick.models.answers import Answers
-from nextclick.models.arrays import Numbers, grown
+from nextclick.models.arrays import Longs, Numbers
 from nextclick.models.engine import TIDY_EVERY, Engine, Setup
 from nextclick.models.errors import NextclickError
 from nextclick.models.registry import DEFAULT_MODEL, model_class, model_settings
@@ -20,7 +20,7 @@ from nextclick.models.sessions import Click, OpenSessions, Session
 from nextclick.pipeline.evaluation.metrics import Ranks, accuracy
 from nextclick.pipeline.evaluation.protocol import Protocol, Settings
 from nextclick.pipeline.evaluation.results import ModelResult, Result
-from nextclick.pipeline.evaluation.targets import UNSCORED, find_targets, flowrec_prefixes
+from nextclick.pipeline.evaluation.targets import NO_ITEM, UNSCORED, find_targets, flowrec_prefixes
 from nextclick.pipeline.logs import Log, LogOptions, read_log
 
 if TYPE_CHECKING:
@@ -105,7 +105,6 @@ class Evaluation:
         self.engine = Engine(setup)
         self._rehearse(setup)
         self._trainers = _trainers(self.engine, settings)
-        self._codes: Numbers = np.zeros(0, np.int32)
         scored, items = len(self._targets.items), len(self._targets.item_clicks)
         self._ranks = {name: np.zeros(scored, np.uint16) for name in values}
         self._listings = {name: np.zeros(items, np.int64) for name in values}
@@ -127,7 +126,7 @@ class Evaluation:
             sessions = self._sessions(clicks)
             with self._failures(len(clicks)):
                 answers = self.engine.answer(sessions)
-                self._score(clicks, answers)
+                self._score(self._targets.slots[start : start + len(clicks)], answers)
                 for trainer in self._trainers.values():
                     trainer.observe(sessions)
             self.played += len(clicks)
@@ -189,26 +188,19 @@ class Evaluation:
         prefixes = self._prefixes[self.played : self.played + len(clicks)].tolist()
         return list(map(_latest, sessions, prefixes))
 
-    def _score(self, clicks: list[Click], answers: dict[str, Answers]) -> None:
-        span = slice(self.played, self.played + len(clicks))
-        # An engine reuses the numbers of forgotten items, so they are turned into the log's codes.
-        items = self.engine.world.items
-        self._codes = grown(self._codes, items.capacity, UNSCORED)
-        self._codes[items.find([click.item_id for click in clicks])] = self._targets.clicked[span]
-        rows = np.flatnonzero(self._targets.slots[span] != UNSCORED)
-        slots = self._targets.slots[span][rows]
+    def _score(self, slots: Numbers, answers: dict[str, Answers]) -> None:
+        rows = np.flatnonzero(slots != UNSCORED)
+        slots = slots[rows]
         wanted = self._targets.items[slots, None]
         for name, lists in answers.items():
             if np.isnan(lists.scores).any():
                 raise NextclickError(f"model {name} gave a score that is NaN")
-            listed = self._codes[
-                items.find(lists.ids[rows].ravel()).reshape(len(rows), lists.ids.shape[1])
-            ]
+            listed = self._targets.codes_of(lists.ids[rows])
             hits = listed == wanted
             self._ranks[name][slots] = (hits.argmax(axis=1) + 1) * hits.any(axis=1)
-            np.add.at(self._listings[name], listed[listed != UNSCORED], 1)
+            np.add.at(self._listings[name], listed[listed != NO_ITEM], 1)
 
-    def _popularity(self, listings: Any) -> float:
+    def _popularity(self, listings: Longs) -> float:
         clicks = self._targets.item_clicks
         return (
             float(listings @ clicks / listings.sum() / clicks.max()) if listings.any() else np.nan
@@ -230,12 +222,11 @@ class Evaluation:
 
 
 def _trainers(engine: Engine, settings: Settings) -> "dict[str, LocalTrainer]":
-    networks = sorted({maker.model.network or "" for maker in engine.makers.values()} - {""})
-    if not networks:
+    if not engine.networks:
         return {}
     from nextclick.models.served.local import LocalTrainer  # It loads torch.
 
-    return {name: LocalTrainer(engine, name, settings.get(name, {})) for name in networks}
+    return {name: LocalTrainer(engine, name, settings.get(name, {})) for name in engine.networks}
 
 
 def _latest(session: Session, clicks: int) -> Session:

@@ -77,6 +77,7 @@ class Result:
             "log": self.log.name,
             "clicks": len(self.log),
             "rejected": self.log.rejected,
+            "notes": self.log.notes,
             "policy": self.protocol.statement(),
             "click_popularity": self.click_popularity,
             "peak_memory_bytes": self.peak_memory_bytes,
@@ -89,6 +90,7 @@ class Result:
         facts = {
             "Clicks": f"{len(self.log):,} read, {self.log.rejected:,} rejected, "
             f"{len(self.positions):,} scored in {self.sessions.max(initial=-1) + 1:,} sessions",
+            **({"Notes": "; ".join(self.log.notes)} if self.log.notes else {}),
             "Policy": str(self.protocol),
             "Settings": ", ".join(assignments(self.settings)) or "the models' defaults",
             "Memory": f"{self.peak_memory_bytes / 1e6:,.0f} MB at the most, for the whole process",

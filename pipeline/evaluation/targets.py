@@ -1,15 +1,18 @@
 """What each list is scored against. The log tells that at once, for all clicks."""
 
 from dataclasses import dataclass
+from itertools import repeat
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from nextclick.models.arrays import Longs, Numbers
 from nextclick.pipeline.evaluation.protocol import FLOWREC_WINDOW, Protocol
 from nextclick.pipeline.logs.log import Log
 
-UNSCORED = -1
+UNSCORED = NO_ITEM = -1
 
 
 @dataclass(frozen=True)
@@ -17,7 +20,6 @@ class Targets:
     """Items and sessions go by codes, which count from 0 and hold for the whole log."""
 
     # By click:
-    clicked: Numbers
     slots: Numbers
     """The scored click that this click's list is for, or UNSCORED."""
     # By scored click, in order:
@@ -26,6 +28,12 @@ class Targets:
     sessions: Numbers
     # By item:
     item_clicks: Longs
+    item_codes: dict[str, int]
+
+    def codes_of(self, ids: NDArray[Any]) -> Numbers:
+        """What is not an item of the log, like the end of a short list, gives NO_ITEM."""
+        codes = map(self.item_codes.get, ids.ravel().tolist(), repeat(NO_ITEM))
+        return np.fromiter(codes, np.int32, ids.size).reshape(ids.shape)
 
 
 def find_targets(log: Log, protocol: Protocol) -> Targets:
@@ -46,14 +54,13 @@ def find_targets(log: Log, protocol: Protocol) -> Targets:
     scored = clicks.filter(counts)
     slots = np.full(len(log), UNSCORED, np.int32)
     slots[scored["previous"].to_numpy()] = np.arange(scored.height)
-    clicked = clicks["item"].to_numpy()
     return Targets(
-        clicked,
         slots,
         scored["position"].to_numpy(),
         scored["item"].to_numpy(),
         _codes(scored["session"]),
-        np.bincount(clicked),
+        np.bincount(clicks["item"].to_numpy()),
+        {item: code for code, item in enumerate(log.frame["item_id"].unique().sort())},
     )
 
 

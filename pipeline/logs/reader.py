@@ -97,7 +97,9 @@ class _Reading:
         files = tables.files_in(path)
         logs = [file for file in files if tables.suffix(file) in tables.LOG_SUFFIXES]
         if others := sorted(set(files) - set(logs)):
-            self._note(f"{len(others):,} files are not named like logs, such as {others[0]}")
+            self._note(
+                f"files not named like logs were left aside: {len(others):,}, from {others[0]} on"
+            )
         return logs
 
     def add(self, file: str, chunks: Iterable[Chunk]) -> None:
@@ -130,7 +132,7 @@ class _Reading:
         if self.layout.sessions is not None and "session_id" not in frame:
             frame = frame.with_columns(session_id=self.layout.sessions)
         if self._not_clicks:
-            self._note(f"{self._not_clicks:,} rows are events without an item, and were left aside")
+            self._note(f"events without an item were left aside: {self._not_clicks:,}")
         return Log(
             name,
             _as_clicks(frame[: self.options.limit]),

@@ -62,10 +62,12 @@ def file_chunks(path: Path, options: LogOptions, layout: Layout) -> Iterator[Chu
             yield frame_chunk(pl.scan_parquet(file.read()))
         return
     with opener(path, "rt", encoding=options.encoding, newline="") as text:
-        if suffix(path) in JSON_SUFFIXES:
-            yield from _json_chunks(text)
-        else:
-            yield from _delimited_chunks(text, options, layout)
+        top = list(islice(text, HEADER_WITHIN))
+        start = "".join(top).lstrip()
+        if suffix(path) in JSON_SUFFIXES or start.startswith('{"'):
+            yield from _json_chunks(chain(top, text))
+        elif start:
+            yield from _delimited_chunks(top, text, options, layout)
 
 
 def frame_chunk(frame: pl.LazyFrame) -> Chunk:
@@ -147,11 +149,10 @@ def _flat(record: dict[str, Any]) -> dict[str, Any]:
     return record
 
 
-def _delimited_chunks(text: Iterator[str], options: LogOptions, layout: Layout) -> Iterator[Chunk]:
-    top = list(islice(text, HEADER_WITHIN))
+def _delimited_chunks(
+    top: list[str], rest: Iterator[str], options: LogOptions, layout: Layout
+) -> Iterator[Chunk]:
     names = list(options.header or layout.header)
-    if not "".join(top).strip():
-        return
     if names:
         separator = max(SEPARATORS, key=lambda each: _lines_of_width(top, each, len(names)))
         skipped, header = 0, names
@@ -159,7 +160,7 @@ def _delimited_chunks(text: Iterator[str], options: LogOptions, layout: Layout) 
         skipped, separator, header = _find_header(top, known_names(options))
         names = [name.strip() for name in header]
     reader = csv.reader(
-        chain(top[skipped:], text),
+        chain(top[skipped:], rest),
         delimiter=separator,
         quoting=csv.QUOTE_MINIMAL if layout.quoted else csv.QUOTE_NONE,
         skipinitialspace=True,
