@@ -61,6 +61,7 @@ class Thread(driver.AIOKafkaConsumerThread):
             max_partition_fetch_bytes=FETCH_BYTES,
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=session_ms // 16,
+            metadata_max_age_ms=10_000,
             rebalance_timeout_ms=60_000,
             request_timeout_ms=65_000,
         )
@@ -120,7 +121,7 @@ class App(faust.App):
         release: Callable[[], Awaitable[None]],
         take: Callable[[set[TP], int], Awaitable[None]],
     ) -> None:
-        """`release` runs before a rebalance; `take` after it, with the partitions and generation."""
+        """`release` runs before a rebalance; `take` after it, with partitions and generation."""
         super().__init__(
             group,
             broker=f"kafka://{settings.broker.split(',')[0]}",

@@ -35,7 +35,7 @@ def feed_records(
 
 class Feed:
     def __init__(self, settings: Settings, erasures: Erasures, start: Progress) -> None:
-        self.gap = 0
+        self.gap = start.gap
         """Clicks that were gone before they could be read."""
         self._deployment = start.deployment
         self._erasures = erasures
@@ -49,9 +49,8 @@ class Feed:
         return sum(self._clicks.values())
 
     def progress(self, erasures: int) -> Progress:
-        return Progress(
-            self._deployment, dict(self._follower.offsets), dict(self._clicks), erasures
-        )
+        offsets, clicks = dict(self._follower.offsets), dict(self._clicks)
+        return Progress(self._deployment, offsets, clicks, erasures, self.gap)
 
     def poll(self, limit: int = 64, timeout: float = 0) -> list[Session] | None:
         """Return the teaching clicks not seen before, or None if no record has arrived."""

@@ -1,4 +1,4 @@
-"""The compacted topic that says which checkpoint is the latest, which is pinned and which are served."""
+"""The compacted topic that says which checkpoints are the latest, pinned and served."""
 
 from collections.abc import Iterable
 
@@ -15,7 +15,7 @@ SERVING_LASTS_MS = HOUR
 
 
 class Pointers:
-    """One network's pointers. Changes go through `outbox`, and show here once they are read back."""
+    """One network's pointers. A change goes through `outbox`, and shows once it is read back."""
 
     def __init__(self, settings: Settings, network: str, outbox: Outbox) -> None:
         self._prefix = f"{network}/"

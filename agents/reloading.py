@@ -39,7 +39,7 @@ class Reloader:
         metrics.LOADED.labels(network)
 
     async def follow(self, url: str, erasing: asyncio.Lock) -> None:
-        """Load the wanted checkpoint, if it has changed. `erasing` keeps erasures from slipping by."""
+        """Load the wanted checkpoint if it has changed. No erasure is read under `erasing`."""
         self.pointers.poll()
         before, wanted = self.current, self.pointers.wanted
         if wanted and wanted != self._settled:

@@ -1,4 +1,4 @@
-"""A server: the two agents that every click passes through, and the order in which work is committed."""
+"""A server: the two agents that every click passes through, and the order of a commit."""
 
 import asyncio
 from functools import partial

@@ -1,4 +1,4 @@
-"""A trainer: a Faust app of its own. Of several for one network, one trains and the rest stand by."""
+"""A trainer, a Faust app of its own. Of several for one network, all but one stand by."""
 
 import asyncio
 import logging

@@ -6,7 +6,7 @@ from nextclick.models.sessions import Click, OpenSessions, SessionRules
 
 
 def compile_kernels(setup: Setup) -> None:
-    """Run a throwaway engine. A user's own model is left alone: it may not expect made-up clicks."""
+    """Run a throwaway engine. A user's own model is spared the made-up clicks."""
     built_in = {name: values for name, values in setup.models.items() if name in MODELS}
     engine = Engine(Setup(models=built_in, policy=setup.policy))
     clicks = [Click("", f"s{at // 3}", f"u{at // 6}", f"i{at % 5}", at) for at in range(12)]

@@ -116,9 +116,11 @@ class OpenSessions:
             return
         self._next_sweep = self.clock.now + HOUR
         now = self.clock.now - LATENESS
-        open_now = self.by_visitor.items()
-        for visitor in [key for key, held in open_now if self._deadline(key, held) < now]:
-            self.close(visitor)
+        oldest = {"s": now - self.rules.id_gap_ms, "u": now - self.rules.user_gap_ms}
+        idle = [key for key, held in self.by_visitor.items() if held.times[-1] < oldest[key[0]]]
+        for visitor in idle:
+            if self._deadline(visitor, self.by_visitor[visitor]) < now:
+                self.close(visitor)
 
     def close(self, visitor: str) -> None:
         del self.by_visitor[visitor]

@@ -1,4 +1,4 @@
-"""A folder of artefacts. Each is a folder of safetensors files, and a manifest that is written last."""
+"""Artefacts: each is a folder of safetensors files, and a manifest that is written last."""
 
 import hashlib
 import re
@@ -44,6 +44,8 @@ class Progress(Struct):
     offsets: dict[int, int] = {}
     clicks: dict[int, int] = {}
     erasures: int = 0
+    gap: int = 0
+    """Clicks that were gone from the feed before they could be learned."""
 
     def within(self, deployment: str) -> "Progress":
         return self if self.deployment == deployment else Progress(deployment)

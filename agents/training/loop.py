@@ -34,7 +34,7 @@ GATHER_SECONDS = 10
 
 class TrainingLoop:
     def __init__(self, settings: Settings, network: str, cluster: Cluster, outbox: Outbox) -> None:
-        """Resume from the newest whole checkpoint. Raises StoreUnavailableError rather than forget it."""
+        """Resume from the newest whole checkpoint. A store that is away raises an error."""
         self.loss: float | None = None
         self.checkpoint_id: str | None = None
         self.published = 0

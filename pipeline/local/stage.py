@@ -63,7 +63,7 @@ def private_settings(
 
 @contextmanager
 def staged(settings: Settings, port: int | None) -> Iterator[Stage]:
-    """Start a server per partition and, if the model has a network, a trainer. Remove it all after."""
+    """Start a server per partition, and a trainer if one is needed. Remove it all afterwards."""
     network = model_class(settings.model).network
     # One partition each keeps the log's order, so that an offset is a row of the log.
     site = [Topic(each.name, 1, {}, own=False) for each in Topics(settings).site()]

@@ -1,0 +1,65 @@
+"""Each test holds one thing that agents/faust_internals.py changes in Faust."""
+
+import inspect
+import json
+
+import pytest
+from confluent_kafka import Producer
+
+from nextclick.agents import faust_internals
+from nextclick.agents.kafka.topics import Topic
+from tests.faults.harness import is_drained
+from tests.support.deployment import metric, wait_until
+
+OVERRIDES = [
+    (faust_internals.Thread, "_create_worker_consumer"),
+    (faust_internals.Consumer, "_new_consumer_thread"),
+    (faust_internals.Consumer, "verify_event_path"),
+    (faust_internals.Assignor, "assign"),
+    (faust_internals.Boot, "server"),
+    (faust_internals.App, "on_rebalance_return"),
+    (faust_internals.App, "_create_directories"),
+    (faust_internals.App, "_on_partitions_revoked"),
+    (faust_internals.App, "_on_partitions_assigned"),
+]
+
+
+@pytest.mark.parametrize(("owner", "name"), OVERRIDES)
+def test_an_override_still_matches_faust(owner, name):
+    ours, theirs = (getattr(kind, name) for kind in (owner, owner.__base__))
+
+    assert list(inspect.signature(ours).parameters) == list(inspect.signature(theirs).parameters)
+
+
+def test_aborted_clicks_are_skipped_a_remade_topic_is_read_and_nothing_is_left_on_disk(
+    deploy, tmp_path, monkeypatch
+):
+    (home := tmp_path / "home").mkdir()
+    monkeypatch.chdir(home)
+    site = deploy(partitions=1)
+    [topic] = site.settings.input.topics
+    producer = Producer({"bootstrap.servers": site.settings.broker, "transactional.id": topic})
+    producer.init_transactions()
+    for item, end in [("x", producer.abort_transaction), ("y", producer.commit_transaction)]:
+        producer.begin_transaction()
+        producer.produce(topic, json.dumps({"event_id": item, "session_id": "s", "item_id": item}))
+        producer.flush()
+        end()
+    [server] = site.serve()
+    site.wait_for_answers(1)
+    wait_until(lambda: metric(server, "nextclick_lag_records") == 0)
+    server.process.terminate()
+    server.process.wait()
+
+    site.cluster.delete([Topic(topic, 1, {})])
+    wait_until(lambda: topic not in site.cluster.partition_counts())
+    site.cluster.ensure([Topic(topic, 1, {}, own=False)])
+    again = Producer({"bootstrap.servers": site.settings.broker})
+    again.produce(topic, json.dumps({"event_id": "z", "session_id": "s", "item_id": "z"}))
+    again.flush()
+    site.start_server()
+    site.wait_for_answers(2)
+    wait_until(lambda: is_drained(site))
+
+    assert [answer["event_id"] for answer in site.poll_answers()] == ["y", "z"]
+    assert list(home.iterdir()) == []

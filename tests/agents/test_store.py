@@ -1,0 +1,199 @@
+"""The checkpoint store, on a folder and on a real S3 server."""
+
+import json
+import secrets
+import socket
+import subprocess
+
+import fsspec
+import numpy as np
+import pytest
+
+from nextclick.agents.settings import Settings
+from nextclick.agents.store.artefacts import (
+    DamagedError,
+    Progress,
+    StoreUnavailableError,
+    new_id,
+)
+from nextclick.agents.store.checkpoints import Checkpoints, without_users
+from nextclick.agents.store.snapshots import Snapshots
+from nextclick.models.checkpoint import Checkpoint
+from tests.support.deployment import wait_until
+from tests.support.programs import require
+
+
+def free_ports(count):
+    listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    ports = [listener.getsockname()[1] for listener in listeners]
+    for listener in listeners:
+        listener.close()
+    return ports
+
+
+@pytest.fixture(scope="module")
+def bucket(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("s3")
+    keys = {"accessKey": "made-up", "secretKey": "made-up-too"}
+    identity = {
+        "name": "test",
+        "credentials": [keys],
+        "actions": ["Admin", "Read", "Write", "List"],
+    }
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    names = [
+        f"{part}.port{kind}"
+        for part in ("s3", "master", "volume", "filer")
+        for kind in ("", ".grpc")
+    ]
+    ports = dict(zip(names, free_ports(len(names)), strict=True))
+    command = [
+        *(require("weed"), "server", "-s3", f"-dir={folder}", f"-s3.config={folder}/s3.json"),
+        *("-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.volumeSizeLimitMB=16", "-volume.max=64"),
+        *(f"-{name}={port}" for name, port in ports.items()),
+        *("-s3.port.iceberg=0", "-master.telemetry=false"),
+    ]
+    with (
+        (folder / "weed.log").open("w") as log,
+        subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as server,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{ports['s3.port']}")
+        patch.setenv("AWS_ACCESS_KEY_ID", keys["accessKey"])
+        patch.setenv("AWS_SECRET_ACCESS_KEY", keys["secretKey"])
+        patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+
+        def listens():
+            assert server.poll() is None, (folder / "weed.log").read_text()
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", ports["s3.port"])) == 0
+
+        try:
+            wait_until(listens, "the S3 server")
+            fsspec.filesystem("s3").mkdir("bucket")
+            yield "s3://bucket"
+        finally:
+            server.kill()
+
+
+@pytest.fixture(params=["folder", "s3"])
+def settings(request, tmp_path):
+    root = request.getfixturevalue("bucket") if request.param == "s3" else tmp_path
+    return Settings(store=f"{root}/{secrets.token_hex(4)}")
+
+
+def checkpoint(value=1.0):
+    return Checkpoint(
+        id=new_id(),
+        network="ssrm",
+        settings={"rate": 1e-5, "types": []},
+        item_ids=["007", "7"],
+        user_ids=["ann", "bob"],
+        tensors={
+            "items": np.full((3, 2), value, np.float32).T,
+            "users/vectors": np.arange(3, dtype=np.float32),
+            "users/training/steps": np.arange(3),
+        },
+    )
+
+
+def saved(settings, value=1.0):
+    store, made = Checkpoints(settings, "ssrm"), checkpoint(value)
+    store.save(made, Progress("cluster", {0: 5}, {0: 9}, 2))
+    return store, made.id
+
+
+def rewrite(settings, folder, name, change):
+    url = f"{settings.store}/nextclick/{folder}/{name}"
+    files, path = fsspec.url_to_fs(url)
+    files.pipe_file(path, change(files.cat_file(path)))
+
+
+def test_a_checkpoint_comes_back_whole_and_servers_skip_the_optimiser(settings):
+    store, checkpoint_id = saved(settings)
+
+    served, progress = store.load(checkpoint_id)
+    resumed, _ = store.load(checkpoint_id, to_train=True)
+
+    assert progress == Progress("cluster", {0: 5}, {0: 9}, 2)
+    assert (served.item_ids, served.settings) == (["007", "7"], {"rate": 1e-5, "types": []})
+    assert served.tensors.keys() == {"items", "users/vectors"}
+    for name, tensor in checkpoint().tensors.items():
+        np.testing.assert_array_equal(resumed.tensors[name], tensor)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "complaint"),
+    [
+        ("weights.safetensors", lambda data: data[:-4], "truncated or altered"),
+        ("weights.safetensors", lambda data: data[:-1] + b"\x01", "truncated or altered"),
+        ("ids.safetensors", lambda data: data.replace(b"007", b"008"), "truncated or altered"),
+        ("manifest.json", lambda data: data[:50], "unreadable manifest"),
+        ("manifest.json", lambda data: data.replace(b"cluster", b"another"), "altered manifest"),
+        (
+            "manifest.json",
+            lambda data: data.replace(b'"version": 1', b'"version": 9'),
+            "checkpoint format version 9 is unknown",
+        ),
+    ],
+)
+def test_a_damaged_checkpoint_is_refused_with_the_cause(settings, name, change, complaint):
+    store, checkpoint_id = saved(settings)
+    rewrite(settings, f"checkpoints/ssrm/{checkpoint_id}", name, change)
+
+    with pytest.raises(DamagedError, match=complaint):
+        store.load(checkpoint_id)
+
+
+def test_a_checkpoint_with_nan_is_refused(settings):
+    store, checkpoint_id = saved(settings, np.nan)
+
+    with pytest.raises(DamagedError, match="NaN"):
+        store.load(checkpoint_id)
+
+
+def test_pruning_keeps_the_newest_and_those_in_use(settings):
+    assert Checkpoints(settings, "ssrm").ids() == []
+    ids = [saved(settings)[1] for _ in range(5)]
+    store = Checkpoints(settings, "ssrm")
+
+    store.prune(2, spare=[ids[1], None])
+
+    assert store.ids() == [ids[1], ids[3], ids[4]]
+
+
+def test_a_damaged_snapshot_gives_way_to_the_one_before(settings):
+    store = Snapshots(settings)
+    for number in range(3):
+        store.save({"count": np.array([number])}, Progress())
+    _, newest = store.ids()
+    rewrite(settings, f"snapshots/{newest}", "state.safetensors", lambda data: data[:-1])
+
+    assert store.newest()[0]["count"] == [1]
+
+
+def test_a_full_store_keeps_its_checkpoints_and_no_half_written_one(tmp_path):
+    settings = Settings(store=str(tmp_path))
+    store, kept = saved(settings)
+    made = checkpoint()
+    (folder := tmp_path / "nextclick/checkpoints/ssrm" / made.id).mkdir()
+    (folder / "ids.safetensors").symlink_to("/dev/full")
+
+    with pytest.raises(StoreUnavailableError, match="No space left"):
+        store.save(made, Progress())
+
+    assert [path.name for path in folder.parent.iterdir()] == [kept]
+
+
+def test_an_id_cannot_lead_out_of_the_store(tmp_path):
+    with pytest.raises(DamagedError, match="not a checkpoint id"):
+        Checkpoints(Settings(store=str(tmp_path)), "ssrm").load("../../elsewhere")
+
+
+def test_an_erased_user_loses_the_rows_of_every_tensor():
+    without = without_users(checkpoint(), {"ann"})
+
+    assert without.user_ids == ["bob"]
+    assert without.tensors["users/vectors"].tolist() == [0, 2]
+    assert without.tensors["users/training/steps"].tolist() == [0, 2]

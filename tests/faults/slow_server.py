@@ -1,0 +1,12 @@
+"""A server whose producer sends nothing until it is flushed, as if the broker were slow."""
+
+import sys
+
+from nextclick.agents.kafka import outbox
+from nextclick.pipeline.cli import main
+
+usual_config = outbox.producer_config
+outbox.producer_config = lambda settings: usual_config(settings) | {"linger.ms": 600_000}
+if sys.argv.pop(1) == "never-flushes":
+    outbox.Outbox.confirm = lambda _: None
+main()

@@ -1,0 +1,99 @@
+"""`nextclick run` and `replay`, as a user calls them."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from nextclick.agents.kafka.topics import Cluster
+from nextclick.agents.settings import Settings
+from nextclick.pipeline.evaluation import evaluate
+from nextclick.pipeline.local.processes import NEXTCLICK
+from nextclick.pipeline.shop import simulated_log
+from tests.support.programs import ROOT
+
+
+def run(*arguments, **options):
+    command = [*NEXTCLICK, "run", "--json", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_ssrm_learns_on_the_embedded_cluster_and_the_figures_are_those_of_its_lists(tmp_path):
+    log = simulated_log(30_000)
+
+    summary = run("--model", "ssrm", "--limit", len(log), "--out", tmp_path / "out.jsonl")
+
+    answers = [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()]
+    lists = {answer["event_id"]: answer["items"] for answer in answers}
+    previous, hits = {}, []
+    for click in log.clicks():
+        before, previous[click.session_id] = previous.get(click.session_id), click
+        if before and before.item_id != click.item_id:
+            hits.append(click.item_id in lists[before.event_id])
+    figures = summary["models"]["ssrm"]
+    assert len(answers) == len(lists) == summary["clicks"] == len(log)
+    assert (figures["scored"], figures["recall"]) == (len(hits), sum(hits) / len(hits))
+    assert summary["checkpoints_loaded"] >= 10
+    assert sum(answer["checkpoint"] is not None for answer in answers) > 0.85 * len(log)
+    assert figures["recall"] > 1.3 * evaluate(log, ["trending"]).models["trending"].recall
+
+
+def test_two_workers_on_real_kafka_match_the_evaluator_and_leave_no_topic(kafka):
+    expected = evaluate(simulated_log(40_000), ["sr"]).models["sr"]
+
+    summary = run("--model", "sr", "--limit", 40_000, "--workers", 2, "--broker", kafka)
+
+    assert summary["models"]["sr"]["scored"] == expected.scored
+    assert summary["models"]["sr"]["recall"] == pytest.approx(expected.recall, rel=0.03)
+    topics = Cluster(Settings(broker=kafka)).partition_counts()
+    assert not [topic for topic in topics if topic.startswith("nextclick-run-")]
+
+
+def test_ctrl_c_reports_what_was_done_and_leaves_nothing(tmp_path):
+    command = [*NEXTCLICK, "run", "--json", "--model", "sr", "--limit", "2000", "--rate", "100"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(tmp_path)}, **pipes) as process:
+        next(line for line in process.stderr if line.split()[0].isdigit())
+        process.send_signal(signal.SIGINT)
+        output, errors = process.communicate()
+
+    assert process.returncode == 130
+    assert "Traceback" not in errors
+    assert 0 < json.loads(output)["clicks"] < 2000
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_built_wheel_runs_outside_the_checkout(tmp_path):
+    source, installed = tmp_path / "source", tmp_path / "installed"
+    subprocess.run(["git", "checkout-index", "-a", f"--prefix={source}/"], cwd=ROOT, check=True)
+    uv = [sys.executable, "-m", "uv", "pip", "install", "--python", sys.executable]
+    subprocess.run([*uv, "--no-deps", "--target", installed, source], check=True)
+    environment = os.environ | {"PYTHONPATH": str(installed)}
+
+    summary = run("--model", "trending", "--limit", 500, cwd=tmp_path, env=environment)
+
+    assert summary["clicks"] == 500
+    assert list(installed.glob("nextclick/models/rules/__pycache__/*.nbi"))
+    shipped = {path.name for path in installed.glob("nextclick/**/*")}
+    packages = [
+        path for name in ("models", "agents", "pipeline") for path in source.glob(f"{name}/**/*.*")
+    ]
+    assert {path.name for path in packages} <= shipped
+
+
+def test_replay_sends_a_log_in_order_with_its_ids_and_times(deploy, tmp_path):
+    site = deploy(partitions=1)
+    log = tmp_path / "clicks.csv"
+    log.write_text("session,item,time\na,007,1700000002\nb,7,1700000001\n")
+
+    done = site.command("replay", str(log), "--speed", "100")
+
+    assert done.returncode == 0, done.stderr
+    records = site.records(site.settings.input.topics[0])
+    sent = [(r.key, *map(json.loads(r.value).get, ("item_id", "timestamp"))) for r in records]
+    assert sent == [(b"b", "7", 1700000001000), (b"a", "007", 1700000002000)]
