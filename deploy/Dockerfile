@@ -1,0 +1,38 @@
+# Build from the repository's root. docs/deployment.md has the commands.
+FROM python:3.11-slim AS build
+
+# PyTorch's build: cpu, or a CUDA one such as cu132 for the trainer.
+ARG TORCH_BACKEND=cpu
+# Models whose kernels the image brings ready, with commas. Empty means the default model.
+ARG MODELS=""
+
+ENV PATH=/opt/nextclick/bin:$PATH UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1
+WORKDIR /source
+
+COPY pyproject.toml constraints.txt ./
+RUN python -m venv /opt/nextclick \
+    && pip install --no-cache-dir --constraint constraints.txt uv \
+    && uv pip install --python /opt/nextclick --constraints constraints.txt \
+        --torch-backend "$TORCH_BACKEND" --requirements pyproject.toml \
+        --extra avro --extra protobuf --extra s3
+
+COPY . .
+RUN uv pip install --python /opt/nextclick --no-deps . \
+    && install -m 755 deploy/entrypoint /opt/nextclick/bin/ \
+    && mkdir /opt/nextclick/kernels \
+    && NUMBA_CACHE_DIR=/tmp/kernels entrypoint compile ${MODELS:+--model "$MODELS"} \
+    && cp -R /tmp/kernels /opt/nextclick/ \
+    && chmod -R a+rX /opt/nextclick/kernels
+
+FROM python:3.11-slim
+
+RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp nextclick \
+    && install -d -o nextclick -g nextclick /var/lib/nextclick
+COPY --from=build /opt/nextclick /opt/nextclick
+
+ENV PATH=/opt/nextclick/bin:$PATH NUMBA_CACHE_DIR=/tmp/kernels
+USER 10001:10001
+WORKDIR /var/lib/nextclick
+EXPOSE 6066 6067
+ENTRYPOINT ["entrypoint"]
+CMD ["serve"]
