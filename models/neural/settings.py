@@ -1,0 +1,61 @@
+"""The networks' settings. Servers read them too, so this file does without torch."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from nextclick.models.settings import ModelSettings, require_positive
+
+StrategyName = Literal["new", "reservoir", "both", "active", "novel", "replay"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkSettings(ModelSettings):
+    factors: int = 64
+    """The length of an item's or a user's vector."""
+    hidden: int = 64
+    """The length of the GRU's state."""
+    history: int = 6
+    """How many of a session's latest clicks the network reads."""
+    learn_repeats: bool = False
+    """Whether the item just clicked may be the next one. Set it with `--exclude none`."""
+    update_every: int = 2048
+    """Clicks from one update to the next."""
+    strategy: StrategyName = "new"
+    """Which sessions an update trains on."""
+    budget: float = 2.0
+    """Sessions that an update trains on, for each new one."""
+    backlog: int = 20_000
+    """New sessions that may wait for an update. The oldest go first."""
+    batch: int = 256
+    """Clicks to a training step, about."""
+    negatives: int = 512
+    """Items drawn for a step, to be scored beside those that it holds anyway."""
+    learning_rate: float = 0.002
+    """Adam's, for the weights that all items share."""
+    item_rate: float = 0.8
+    """Adagrad's, for items' vectors: about the length of a new one's first step."""
+    user_rate: float = 1.6
+    dropout: float = 0.0
+    index_from: int = 100_000
+    """From this many items on, checkpoints carry a nearest-neighbour index."""
+    index_scan: int = 65_536
+    """About how many items a search of that index looks at."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_positive(self, "factors", "hidden", "history", "update_every", "budget", "backlog")
+        require_positive(self, "batch", "negatives", "learning_rate", "item_rate", "user_rate")
+        require_positive(self, "index_from", "index_scan")
+        if not 0 <= self.dropout < 1:
+            raise ValueError(f"dropout must be at least 0 and below 1, not {self.dropout}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SsrmSettings(NetworkSettings):
+    mf_weight: float = 0.5
+    """The paper's w: the share of a score that comes from the user's own vector."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 <= self.mf_weight < 1:
+            raise ValueError(f"mf_weight must be at least 0 and below 1, not {self.mf_weight}")

@@ -1,0 +1,1 @@
+"""What joins the networks to the engine: training from sessions, and serving from checkpoints."""

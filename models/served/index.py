@@ -1,0 +1,121 @@
+"""A nearest-neighbour index for large catalogues, on faiss. It travels as plain arrays.
+
+The most popular items are the head, which is always scored in full. The others are sorted into
+cells and compressed to 4 bits for every two numbers. A search scans the cells nearest to its query.
+faiss is imported only once a catalogue is large enough to need it.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextclick.models.arrays import Floats, Longs, State, grown
+from nextclick.models.errors import NextclickError
+
+MAX_HEAD = 8192
+HEAD_SHARE = 1 / 16
+BITS = 4
+SAMPLE_PER_CELL = 40
+ENCODED_AT_ONCE = 65_536
+
+
+class Indexer:
+    """The trainer's side. It encodes the items that were clicked since the last checkpoint."""
+
+    def __init__(self, seed: int) -> None:
+        self._random = np.random.default_rng(seed)
+        self._fitted: State = {}
+        self._codec: Any = None
+        self._mean: Floats = np.zeros(0, np.float32)
+        self._codes: NDArray[np.uint8] = np.zeros((0, 0), np.uint8)
+        self._encoded_until = 0
+        self._until_refit = 0
+
+    def index(self, vectors: Floats, rows: Longs, last_used: Longs, popularity: Floats) -> State:
+        """The arguments go by checkpoint row. `rows` are the trainer's own, which stay put."""
+        changed = np.flatnonzero(last_used > self._encoded_until)
+        self._encoded_until = int(last_used.max())
+        self._until_refit -= len(changed)
+        if self._until_refit <= 0:
+            # Fitting takes time in proportion to the catalogue, and so does the wait for the next.
+            self._fit(vectors)
+            self._until_refit, changed = len(vectors), np.arange(len(vectors))
+        self._codes = grown(self._codes, int(rows[-1]) + 1)
+        for first in range(0, len(changed), ENCODED_AT_ONCE):
+            some = changed[first : first + ENCODED_AT_ONCE]
+            centred = _padded(vectors[some] - self._mean)
+            self._codes[rows[some]] = self._codec.sa_encode(centred)
+        size = min(MAX_HEAD, int(HEAD_SHARE * len(vectors)))
+        head = np.sort(np.argpartition(-popularity, size)[:size])
+        return {**self._fitted, "head": head, "codes": self._codes[rows]}
+
+    def _fit(self, vectors: Floats) -> None:
+        import faiss
+
+        cells = int(len(vectors) ** 0.5)
+        sample = vectors[self._random.integers(len(vectors), size=SAMPLE_PER_CELL * (cells + 16))]
+        # What all items have in common changes no ranking, and would use up bits.
+        self._mean = sample.mean(0)
+        sample = _padded(sample - self._mean)
+        self._codec = _blank(sample.shape[1], cells)
+        self._codec.train(sample)
+        self._fitted = {
+            "cells": self._codec.quantizer.reconstruct_n(0, cells),
+            "codebook": faiss.vector_to_array(self._codec.pq.centroids),
+        }
+        self._codes = np.zeros((0, self._codec.sa_code_size()), np.uint8)
+
+
+class Index:
+    """The server's side. It only files the trainer's codes, which is quick."""
+
+    def __init__(self, saved: State, vectors: Floats, scan: int) -> None:
+        import faiss
+
+        # A server has one core. The setting is per thread, so `search` repeats it.
+        self._use_threads = faiss.omp_set_num_threads
+        self._use_threads(1)
+        self.head: Longs = saved["head"]
+        cells, codes, width = saved["cells"], saved["codes"], _padded(vectors[:1]).shape[1]
+        plain = _blank(width, len(cells))
+        if (
+            cells.shape[1:] != (width,)
+            or saved["codebook"].shape != (width * 2**BITS,)
+            or codes.shape != (len(vectors), plain.sa_code_size())
+            or not np.all((self.head >= 0) & (self.head < len(vectors)))
+        ):
+            raise NextclickError("the checkpoint's index does not fit its items")
+        self.head_vectors = vectors[self.head]
+        in_tail = np.ones(len(vectors), np.bool_)
+        in_tail[self.head] = in_tail[0] = False
+        plain.quantizer.add(cells)
+        faiss.copy_array_to_vector(saved["codebook"].astype(np.float32), plain.pq.centroids)
+        plain.is_trained = True
+        plain.add_sa_codes(codes[in_tail], np.flatnonzero(in_tail))
+        self._tail = faiss.IndexIVFPQFastScan(plain)
+        self._tail.nprobe = max(round(len(cells) * min(scan / len(vectors), 1)), 1)
+        # The copy goes on using the original's quantizer.
+        self._plain = plain
+
+    def search(self, queries: Floats, count: int) -> Longs:
+        """Return for each query about the best `count` rows outside the head, padded with 0."""
+        self._use_threads(1)
+        found: Longs = self._tail.search(_padded(queries), count)[1].clip(0)
+        return found
+
+
+def _blank(width: int, cells: int) -> Any:
+    import faiss
+
+    quantizer = faiss.IndexFlatIP(width)
+    index = faiss.IndexIVFPQ(quantizer, width, cells, width // 2, BITS, faiss.METRIC_INNER_PRODUCT)
+    index.by_residual = False
+    return index
+
+
+def _padded(vectors: Floats) -> Floats:
+    """Codes are for pairs of numbers."""
+    padded = np.zeros((len(vectors), vectors.shape[1] + vectors.shape[1] % 2), np.float32)
+    padded[:, : vectors.shape[1]] = vectors
+    return padded

@@ -1,0 +1,162 @@
+"""One checkpoint, ready to score the clicks of one process."""
+
+from collections.abc import Callable
+from typing import Any, Protocol, cast
+
+import numpy as np
+
+from nextclick.models.arrays import Flags, Floats, Longs, Numbers, part
+from nextclick.models.batch import Rows
+from nextclick.models.checkpoint import Checkpoint
+from nextclick.models.compiled import kernel
+from nextclick.models.engine import KEPT_SHARE
+from nextclick.models.errors import NextclickError
+from nextclick.models.limits import Limits
+from nextclick.models.lists import Lists, empty_lists, select
+from nextclick.models.neural.runs import Runs
+from nextclick.models.neural.settings import NetworkSettings
+from nextclick.models.recommender import World
+from nextclick.models.registry import model_settings
+from nextclick.models.served.index import Index
+from nextclick.models.served.row_map import RowMap
+from nextclick.models.served.vectors import dot
+
+SCORES_AT_ONCE = 131_072
+"""Half a megabyte, so that the scores are still in the cache when they are scanned."""
+QUERIES_AT_ONCE = 256
+PROPOSALS_PER_PLACE = 3
+SPARE = 4
+"""Places on a shortlist beyond the list's, for near ties that BLAS's rounding may have swapped."""
+
+
+class Encoder(Protocol):
+    user_width: int
+
+    def __call__(self, runs: Runs, items: Floats, users: Floats) -> Floats:
+        """Return a query for each whole run."""
+
+
+class Scorer:
+    """An item's score for a click is `queries[row] @ vectors[item_rows[number]]`."""
+
+    def __init__(
+        self, checkpoint: Checkpoint, encoder: Callable[[Checkpoint, Any], Encoder], world: World
+    ) -> None:
+        settings = cast(NetworkSettings, model_settings(checkpoint.network, checkpoint.settings))
+        self._encoder = encoder(checkpoint, settings)
+        self._history = settings.history
+        width = settings.factors + 1
+        self.vectors = _table(checkpoint, "items", len(checkpoint.item_ids), width)
+        """Row 0 is all zeros, and stands for the items that the checkpoint lacks."""
+        self._user_vectors = _table(
+            checkpoint, "users", len(checkpoint.user_ids), self._encoder.user_width
+        ).copy()
+        self._items = RowMap(checkpoint.item_ids, world.items)
+        self._users = RowMap(checkpoint.user_ids, world.users)
+        saved = part("index", checkpoint.tensors)
+        self._index = Index(saved, self.vectors, settings.index_scan) if saved else None
+
+    @property
+    def item_rows(self) -> Numbers:
+        """By item number, its row in `vectors`."""
+        return self._items.rows
+
+    @property
+    def user_rows(self) -> Numbers:
+        """By user number; 0 for a user that the checkpoint lacks."""
+        return self._users.rows
+
+    def settle(self, limits: Limits) -> None:
+        """Call once before use, on the thread that owns the world."""
+        # Filling the world to its limit would make it forget again after every checkpoint.
+        self._items.settle(int(limits.items * KEPT_SHARE))
+        self._user_vectors[self._users.settle(int(limits.users * KEPT_SHARE))] = 0
+
+    def forget_items(self, flags: Flags) -> None:
+        self._items.forget(flags)
+
+    def forget_users(self, flags: Flags) -> None:
+        self._user_vectors[self._users.forget(flags)] = 0
+
+    def queries(self, rows: Rows, wanted: Flags) -> Floats:
+        """Return a query per row. Those that are not wanted are zero."""
+        queries = np.zeros((len(wanted), self.vectors.shape[1]), np.float32)
+        end = rows.end[wanted]
+        if len(end):
+            start = np.maximum(rows.start[wanted], end - self._history)
+            users = self.user_rows[rows.users[wanted]]
+            runs = Runs(self.item_rows[rows.items], np.zeros(0, np.bool_), start, end, users)
+            queries[wanted] = self._encoder(runs, self.vectors, self._user_vectors)
+        return queries
+
+    def select(self, queries: Floats, lists: Lists) -> None:
+        """Put the best items that the policy permits into the wanted rows' lists."""
+        shortlists = empty_lists(lists, lists.items.shape[1] + SPARE)
+        rows = np.flatnonzero(lists.wanted)
+        if self._index:
+            self._search(self._index, queries, rows, shortlists)
+        else:
+            _scan(queries, rows, self.vectors, self._items.numbers, shortlists)
+        _rescore(queries, rows, self.vectors, self.item_rows, shortlists.items[rows], lists)
+
+    def _search(self, index: Index, queries: Floats, rows: Longs, lists: Lists) -> None:
+        """Score the popular items, and those of the others that the index proposes."""
+        numbers, top = self._items.numbers, lists.items.shape[1]
+        _scan(queries, rows, index.head_vectors, numbers[index.head], lists)
+        proposed = numbers[index.search(queries[rows], PROPOSALS_PER_PLACE * top)]
+        _rescore(queries, rows, self.vectors, self.item_rows, proposed, lists)
+        short = rows[lists.sizes[rows] < top]
+        if len(short):
+            # The catalogue forbids nearly everything, so the rest is cheap to score in full.
+            listable = np.flatnonzero(lists.listed_until[numbers] > lists.now)
+            lists.sizes[short] = 0
+            _scan(queries, short, self.vectors[listable], numbers[listable], lists)
+
+
+def compile_scorer() -> None:
+    longs, numbers = np.zeros(0, np.int64), np.zeros(0, np.int32)
+    table, scores = np.zeros((0, 1), np.int32), np.zeros((0, 1), np.float32)
+    flags = np.zeros(0, np.bool_)
+    lists = Lists(flags, table, scores, numbers, table, numbers, numbers, numbers, longs, 0, longs)
+    _offer(lists, longs, numbers, scores)
+    _rescore(scores, longs, scores, numbers, table, lists)
+
+
+def _table(checkpoint: Checkpoint, name: str, ids: int, width: int) -> Floats:
+    """Kernels check no bounds, so shapes are checked here."""
+    table = checkpoint.tensors.get(f"{name}/vectors")
+    if table is None or table.shape != (ids + 1, width) or not np.isfinite(table.sum()):
+        raise NextclickError(f"checkpoint {checkpoint.id} has no sound vectors for its {name}")
+    return np.require(table, np.float32, ["C", "A", "W"])
+
+
+def _scan(queries: Floats, rows: Longs, vectors: Floats, numbers: Numbers, lists: Lists) -> None:
+    """Offer all of `vectors`, which belong to the items in `numbers`, to these rows' lists."""
+    for first in range(0, len(rows), QUERIES_AT_ONCE):
+        some = rows[first : first + QUERIES_AT_ONCE]
+        chosen, size = queries[some], SCORES_AT_ONCE // len(some)
+        for at in range(0, len(vectors), size):
+            _offer(lists, some, numbers[at : at + size], chosen @ vectors[at : at + size].T)
+
+
+@kernel
+def _offer(lists: Lists, rows: Longs, numbers: Numbers, scores: Floats) -> None:
+    for at in range(len(rows)):
+        select(lists, rows[at], numbers, scores[at])
+
+
+@kernel
+def _rescore(
+    queries: Floats,
+    rows: Longs,
+    vectors: Floats,
+    item_rows: Numbers,
+    candidates: Numbers,
+    lists: Lists,
+) -> None:
+    """Offer each row its candidates, with scores that do not depend on the rest of the batch."""
+    scores = np.empty(candidates.shape[1], np.float32)
+    for at in range(len(rows)):
+        for place in range(len(scores)):
+            scores[place] = dot(queries, rows[at], vectors, item_rows[candidates[at, place]])
+        select(lists, rows[at], candidates[at], scores)
