@@ -1,8 +1,8 @@
 # Build from the repository's root. docs/deployment.md has the commands.
 FROM python:3.11-slim AS build
 
-# PyTorch's build: cpu, or a CUDA one such as cu132 for the trainer.
-ARG TORCH_BACKEND=cpu
+# cpu, or cuda for the trainer. PyTorch's default build brings CUDA's libraries with it.
+ARG TORCH=cpu
 # Models whose kernels the image brings ready, with commas. Empty means the default model.
 ARG MODELS=""
 
@@ -10,11 +10,11 @@ ENV PATH=/opt/nextclick/bin:$PATH UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1
 WORKDIR /source
 
 COPY pyproject.toml constraints.txt ./
-RUN python -m venv /opt/nextclick \
+RUN if [ "$TORCH" = cpu ]; then export UV_TORCH_BACKEND=cpu; fi \
+    && python -m venv /opt/nextclick \
     && pip install --no-cache-dir --constraint constraints.txt uv \
     && uv pip install --python /opt/nextclick --constraints constraints.txt \
-        --torch-backend "$TORCH_BACKEND" --requirements pyproject.toml \
-        --extra avro --extra protobuf --extra s3
+        --requirements pyproject.toml --extra avro --extra protobuf --extra s3
 
 COPY . .
 RUN uv pip install --python /opt/nextclick --no-deps . \
