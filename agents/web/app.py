@@ -1,12 +1,25 @@
 """The routes of a worker."""
 
-from typing import TYPE_CHECKING
+import logging
+from typing import TYPE_CHECKING, cast
 
-import msgspec
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.typedefs import Handler, Middleware
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from nextclick.agents.metrics import SERVER
+from nextclick.agents.web.access import Access
+from nextclick.agents.web.group import members
+from nextclick.agents.web.lists import Lists
+from nextclick.agents.web.openapi import description
+from nextclick.agents.web.page import page_response
+from nextclick.agents.web.peers import Peers
+from nextclick.agents.web.queries import MAX_BODY_BYTES
+from nextclick.agents.web.responses import Problem, RefusedError, json_response
+
 if TYPE_CHECKING:
+    from nextclick.agents.server import Server
     from nextclick.agents.worker import Worker
 
 
@@ -23,18 +36,75 @@ def application(worker: "Worker") -> web.Application:
         return _verdict(worker.health.readiness_problem())
 
     async def status(_: web.Request) -> web.Response:
-        if not worker.started:
-            return _verdict("starting")
-        body = msgspec.json.encode(worker.status())
-        return web.Response(body=body, content_type="application/json")
+        _require_started(worker)
+        return json_response(worker.status())
 
-    app = web.Application()
+    logging.getLogger("aiohttp.server").addFilter(_is_not_about_a_bad_request)
+    app = web.Application(
+        middlewares=[_guard(Access(worker.settings.http))],
+        client_max_size=MAX_BODY_BYTES,
+        handler_args={"auto_decompress": False},
+    )
     app.router.add_get("/metrics", metrics)
     app.router.add_get("/health/live", live)
     app.router.add_get("/health/ready", ready)
     app.router.add_get("/status", status)
+    if worker.registry is SERVER:
+        _add_server_routes(app, cast("Server", worker))
     return app
+
+
+def _add_server_routes(app: web.Application, server: "Server") -> None:
+    async def page(_: web.Request) -> web.Response:
+        return page_response()
+
+    async def group(_: web.Request) -> web.Response:
+        _require_started(server)
+        return json_response(await members(server, peers))
+
+    async def openapi(_: web.Request) -> web.Response:
+        return json_response(description())
+
+    peers = Peers(server.settings.http)
+    lists = Lists(server, peers)
+    app.cleanup_ctx.append(peers.connections)
+    app.router.add_get("/recommendations", lists.for_session)
+    app.router.add_post("/recommendations", lists.for_items)
+    app.router.add_get("/status/group", group)
+    app.router.add_get("/openapi.json", openapi)
+    app.router.add_get("/", page, name="page")
+
+
+def _guard(access: Access) -> Middleware:
+    """Every request passes through here, so a new route is closed unless `Access` opens it."""
+
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            access.check(request)
+            return await handler(request)
+        except RefusedError as error:
+            if error.status == 401 and request.match_info.route.name == "page":
+                # A browser cannot send the token by itself, so the empty page asks for it.
+                return page_response(401)
+            return json_response(Problem(str(error)), error.status)
+        except web.HTTPClientError as error:
+            allowed = {"Allow": error.headers["Allow"]} if "Allow" in error.headers else None
+            return json_response(Problem(error.reason.lower()), error.status, allowed)
+
+    return guard
+
+
+def _require_started(worker: "Worker") -> None:
+    if not worker.started:
+        raise RefusedError(503, "starting")
 
 
 def _verdict(problem: str | None) -> web.Response:
     return web.Response(text=problem or "ok", status=503 if problem else 200)
+
+
+def _is_not_about_a_bad_request(record: logging.LogRecord) -> bool:
+    """aiohttp logs a line that it cannot parse, and that line may hold a token or an id."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not isinstance(error, HttpProcessingError | web.RequestPayloadError)

@@ -1,0 +1,93 @@
+"""The recommendation API. No request changes anything or is learned from."""
+
+from typing import TYPE_CHECKING
+
+from aiohttp import web
+
+from nextclick.agents.partition import partition_of
+from nextclick.agents.web.peers import FORWARDED, Peers
+from nextclick.agents.web.queries import (
+    ItemsQuery,
+    Listing,
+    SessionQuery,
+    items_query,
+    session_query,
+)
+from nextclick.agents.web.responses import RefusedError, json_response
+from nextclick.models.clock import wall_ms
+from nextclick.models.hashing import stable_hash
+from nextclick.models.list_maker import Request
+from nextclick.models.sessions import Session, visitor_key
+
+if TYPE_CHECKING:
+    from nextclick.agents.server import Server
+
+NO_ITEM = ""
+"""No click has this id, so a session of it gets the list for a visitor who has clicked nothing."""
+
+
+class Lists:
+    def __init__(self, server: "Server", peers: Peers) -> None:
+        self._server = server
+        self._peers = peers
+
+    async def for_session(self, request: web.Request) -> web.Response:
+        query, server = session_query(request), self._server
+        if not (query.session_id or query.user_id):
+            raise RefusedError(400, "give session_id, or user_id if your clicks have no session id")
+        if problem := server.health.readiness_problem():
+            raise RefusedError(503, problem)
+        visitor = visitor_key(query.session_id, query.user_id)
+        if partition_of(visitor, server.settings.partitions) not in server.tables.partitions:
+            return await self._forward(request, visitor)
+        if (session := server.session(visitor)) is None:
+            raise RefusedError(404, "there is no such open session: POST its items instead")
+        return json_response(self._listing(session, query))
+
+    async def for_items(self, request: web.Request) -> web.Response:
+        query = await items_query(request)
+        if not self._server.started:
+            raise RefusedError(503, "starting")
+        items = tuple(query.items[-self._server.settings.sessions.kept_clicks :]) or (NO_ITEM,)
+        session_id = query.session_id or ""
+        session = Session(
+            session_id,
+            query.user_id,
+            items,
+            times=(wall_ms(),) * len(items),
+            types=(None,) * len(items),
+            length=max(len(query.items), 1),
+            key=stable_hash(session_id),
+        )
+        return json_response(self._listing(session, query))
+
+    async def _forward(self, request: web.Request, visitor: str) -> web.Response:
+        owner = self._server.owner(visitor)
+        # Two servers can each take the other for the owner while partitions move.
+        if owner is None or FORWARDED in request.headers:
+            raise RefusedError(503, "rebalancing")
+        if owner == self._server.url:
+            raise RefusedError(503, f"two servers go by {owner}: set http.host on each")
+        query = request.rel_url.raw_query_string
+        return json_response(*await self._peers.get(owner, request.path, query))
+
+    def _listing(self, session: Session, query: SessionQuery | ItemsQuery) -> Listing:
+        server = self._server
+        split, variant = server.answering.split, None
+        if split.is_experiment and not query.model and (session.session_id or session.user_id):
+            variant = split.model_for(session)
+        model = query.model or variant or server.settings.model
+        if model not in server.engine.makers:
+            raise RefusedError(400, f"`model` is one of {', '.join(server.engine.makers)}")
+        filters = {name: list(set(values)) for name, values in query.filters.items()}
+        asked = Request(top=query.top, exclude=query.exclude, filters=filters)
+        answers = server.engine.peek(model, [session], asked)
+        return Listing(
+            [item for item in session.items if item != NO_ITEM],
+            answers.item_lists()[0],
+            answers.score_lists()[0],
+            answers.model,
+            answers.checkpoint_ids()[0],
+            variant,
+            answers.reasons(0) if query.explain else None,
+        )

@@ -1,0 +1,84 @@
+"""The OpenAPI description of a server."""
+
+from importlib.metadata import version
+from typing import Any
+
+import msgspec
+
+from nextclick.agents.status import ServerStatus
+from nextclick.agents.web.group import Member
+from nextclick.agents.web.queries import MAX_BODY_BYTES, ItemsQuery, Listing, SessionQuery
+from nextclick.agents.web.responses import Problem
+
+Json = dict[str, Any]
+
+PROBLEMS = {
+    400: "The request is malformed or past a limit.",
+    401: "The token is missing or wrong.",
+    403: "No token is set, and the request is not this machine's own.",
+    404: "There is no such open session.",
+    413: f"The body is larger than {MAX_BODY_BYTES} bytes.",
+    415: "The body is compressed.",
+    503: "The server is starting or rebalancing, or the session's owner is away. Try again.",
+}
+
+
+def description() -> Json:
+    kinds = (SessionQuery, ItemsQuery, Listing, Problem, ServerStatus, Member)
+    _, schemas = msgspec.json.schema_components(kinds, ref_template="#/components/schemas/{name}")
+    parameters = [
+        {"name": name, "in": "query", "schema": schema.get("anyOf", [schema])[0]}
+        for name, schema in schemas.pop("SessionQuery")["properties"].items()
+    ]
+    paths = {
+        "/recommendations": {
+            "get": _guarded("The current list for an open session.", _named(Listing), 400, 404)
+            | {"operationId": "listForSession", "parameters": parameters},
+            "post": _guarded("A list for the items in the request.", _named(Listing), 400, 413, 415)
+            | {
+                "operationId": "listForItems",
+                "requestBody": {"required": True, "content": _json(_named(ItemsQuery))},
+            },
+        },
+        "/status": {"get": _guarded("This server's counts and scores.", _named(ServerStatus))},
+        "/status/group": {
+            "get": _guarded("Every server's status.", {"type": "array", "items": _named(Member)})
+        },
+        "/health/live": _open("Whether work is making progress.", 200, 503),
+        "/health/ready": _open("Whether to send requests here.", 200, 503),
+        "/metrics": _open("Prometheus metrics.", 200),
+    }
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "nextclick", "version": version("nextclick")},
+        "paths": paths,
+        "security": [{"token": []}],
+        "components": {
+            "schemas": schemas,
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+
+
+def _guarded(summary: str, schema: Json, *problems: int) -> Json:
+    responses = {"200": {"description": summary, "content": _json(schema)}}
+    for status in sorted([*problems, 401, 403, 503]):
+        responses[str(status)] = {
+            "description": PROBLEMS[status],
+            "content": _json(_named(Problem)),
+        }
+    return {"summary": summary, "responses": responses}
+
+
+def _open(summary: str, *statuses: int) -> Json:
+    text = {"description": "Plain text.", "content": {"text/plain": {"schema": {"type": "string"}}}}
+    responses = {str(status): text for status in statuses}
+    return {"get": {"summary": summary, "security": [], "responses": responses}}
+
+
+def _named(kind: type) -> Json:
+    return {"$ref": f"#/components/schemas/{kind.__name__}"}
+
+
+def _json(schema: Json) -> Json:
+    return {"application/json": {"schema": schema}}

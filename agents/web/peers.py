@@ -1,0 +1,40 @@
+"""Requests to the other servers of the group."""
+
+from collections.abc import AsyncIterator
+
+from aiohttp import ClientError, ClientSession, ClientTimeout, DummyCookieJar, web
+from msgspec import Raw
+from yarl import URL
+
+from nextclick.agents.web.responses import RefusedError
+from nextclick.agents.web.settings import HttpSettings
+
+FORWARDED = "X-Nextclick-Forwarded"
+TIMEOUT_SECONDS = 2
+
+
+class Peers:
+    def __init__(self, settings: HttpSettings) -> None:
+        self._headers = {FORWARDED: "1"}
+        if settings.token:
+            self._headers["Authorization"] = f"Bearer {settings.token.get_secret_value()}"
+
+    async def connections(self, _: web.Application) -> AsyncIterator[None]:
+        timeout, jar = ClientTimeout(TIMEOUT_SECONDS), DummyCookieJar()
+        async with ClientSession(headers=self._headers, timeout=timeout, cookie_jar=jar) as client:
+            self._client = client
+            yield
+
+    async def get(self, server: str, path: str, query: str = "") -> tuple[Raw, int]:
+        """Return another server's JSON and status. `query` is already percent-encoded."""
+        url = URL(f"{server}{path}?{query}", encoded=True)
+        try:
+            async with self._client.get(url, allow_redirects=False) as response:
+                body = await response.read()
+        except (ClientError, TimeoutError):
+            raise RefusedError(503, f"the server at {server} does not answer") from None
+        if response.status in (401, 403):
+            raise RefusedError(503, f"the server at {server} has another http.token")
+        if response.content_type != "application/json":
+            raise RefusedError(503, f"{server} answers HTTP {response.status} without JSON")
+        return Raw(body), response.status
