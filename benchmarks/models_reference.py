@@ -39,11 +39,13 @@ class Reference:
         self.rows: dict[Any, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         self.clicks = 0
 
-    def answer(self, session: Session, top: int) -> Ranked:
-        """Learn from a click, and list the best items but the one just clicked."""
+    def observe(self, session: Session) -> None:
         if session.weight:
             self.clicks += 1
             self.learn(session)
+
+    def answer(self, session: Session, top: int) -> Ranked:
+        """List the best items but the one just clicked."""
         scores = self.scores(session)
         others = (pair for pair in scores.items() if pair[0] != session.items[-1])
         return heapq.nsmallest(top, others, key=lambda pair: (-pair[1], tie_break(pair[0])))
@@ -64,13 +66,16 @@ class Random(Reference):
         super().__init__(settings, seed)
         self.deck: list[str] = []
 
-    def answer(self, session: Session, top: int) -> Ranked:
+    def learn(self, session: Session) -> None:
+        super().learn(session)
         item, deck = session.items[-1], self.deck
-        self.counts[item] += session.weight
-        if session.weight and self.counts[item] == 1:
+        if self.counts[item] == 1:
             place = draw(self.seed, tie_break(item), len(deck)) % (len(deck) + 1)
             deck.append(item)
             deck[place], deck[-1] = deck[-1], deck[place]
+
+    def answer(self, session: Session, top: int) -> Ranked:
+        item, deck = session.items[-1], self.deck
         cut = draw(self.seed, session.key, session.length)
         dealt = [deck[(cut + at) % len(deck)] for at in range(min(top + 1, len(deck)))]
         return [(other, 0.0) for other in dealt if other != item][:top]
@@ -208,10 +213,13 @@ class Beer(Reference):
         self.outcomes: Counter[tuple[Any, bool]] = Counter()
         self.pending: dict[int, dict[str, Any]] = {}
 
+    def learn(self, session: Session) -> None:
+        for item, arm in self.pending.pop(session.key, {}).items():
+            self.outcomes[arm, item == session.items[-1]] += 1
+        for member in self.members:
+            member.observe(session)
+
     def answer(self, session: Session, top: int) -> Ranked:
-        if session.weight:
-            for item, arm in self.pending.get(session.key, {}).items():
-                self.outcomes[arm, item == session.items[-1]] += 1
         offers: dict[Any, deque[str]] = defaultdict(deque)
         for number, member in enumerate(self.members):
             ranked = member.answer(session, 2 * top)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from inspect import signature
 from typing import Any
@@ -82,29 +82,36 @@ class Wrapper(ABC):
 
 
 class RiverStyle(Wrapper):
-    """For `learn_one` and `predict_proba_one`. Features are strings: River's nominal values."""
+    """For `learn_one` and `predict_proba_one`. Trees get nominal features, and others one-hot."""
 
-    def __init__(self, classifier: Any, settings: ClassifierSettings) -> None:
-        super().__init__(classifier, settings)
-        self._takes_weights = "w" in signature(classifier.learn_one).parameters
+    def __init__(self, make: Callable[..., Any], settings: ClassifierSettings) -> None:
+        self._nominal = "nominal_attributes" in signature(make).parameters
+        names = ["item", *settings.context_columns]
+        super().__init__(make(nominal_attributes=names) if self._nominal else make(), settings)
+        self._takes_weights = "w" in signature(self._classifier.learn_one).parameters
 
     def _fit(self, features: Features, item: str, weight: float) -> None:
-        self._classifier.learn_one(features, item, **{"w": weight} if self._takes_weights else {})
+        options = {"w": weight} if self._takes_weights else {}
+        self._classifier.learn_one(self._encoded(features), item, **options)
 
     def _chances(self, features: Features) -> Mapping[str, float]:
-        chances: Mapping[str, float] = self._classifier.predict_proba_one(features)
-        return chances
+        return dict(self._classifier.predict_proba_one(self._encoded(features)))
+
+    def _encoded(self, features: Features) -> Mapping[str, object]:
+        return features if self._nominal else {f"{name}={features[name]}": 1 for name in features}
 
 
 class ScikitStyle(Wrapper):
     """For `partial_fit` and `predict_proba`. Items get their class numbers as they appear."""
 
-    def __init__(self, classifier: Any, settings: ScikitSettings) -> None:
-        from sklearn.feature_extraction import FeatureHasher
+    def __init__(self, make: Callable[..., Any], settings: ScikitSettings) -> None:
+        from sklearn.feature_extraction import FeatureHasher  # type: ignore[import-untyped]
 
-        super().__init__(classifier, settings)
-        if not hasattr(classifier, "predict_proba"):
-            raise NextclickError(f"{classifier!r} gives no probabilities under these settings")
+        super().__init__(make(), settings)
+        if not hasattr(self._classifier, "predict_proba"):
+            raise NextclickError(
+                f"{self._classifier!r} gives no probabilities under these settings"
+            )
         self._hasher = FeatureHasher(settings.hashed_features, alternate_sign=False)
         self._classes = np.arange(settings.max_items)
         self._numbers: dict[str, int] = {}

@@ -1,6 +1,6 @@
 """Models in FlowRec's style: `partial_fit(X, y)`, `predict(X)` and perhaps `predict_proba(X)`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,8 +30,8 @@ class FlowRecStyle:
     be learned or predicted, and then the context columns. `y` holds one item id.
     """
 
-    def __init__(self, model: Any, settings: ContextSettings) -> None:
-        self._model = model
+    def __init__(self, make: Callable[..., Any], settings: ContextSettings) -> None:
+        self._model = make()
         self._columns = settings.context_columns
 
     def __getattr__(self, name: str) -> Any:

@@ -4,6 +4,7 @@ import pkgutil
 import sys
 from collections.abc import Callable
 from dataclasses import field, fields, make_dataclass
+from functools import partial
 from inspect import Parameter, signature
 from pathlib import Path
 from typing import Annotated, Any
@@ -21,9 +22,9 @@ from nextclick.models.adapters.per_click import OwnSettings, PerClick
 from nextclick.models.errors import NextclickError
 from nextclick.models.recommender import Recommender
 
-Wrap = Callable[[Any, Any], Any]
+Wrap = Callable[[Callable[..., Any], Any], Any]
 STYLES: list[tuple[tuple[str, ...], type[OwnSettings], Wrap]] = [
-    (("learn", "recommend"), OwnSettings, lambda model, settings: model),
+    (("learn", "recommend"), OwnSettings, lambda make, settings: make()),
     (("learn_one", "predict_proba_one"), ClassifierSettings, RiverStyle),
     (("partial_fit", "__sklearn_tags__"), ScikitSettings, ScikitStyle),
     (("partial_fit", "predict"), ContextSettings, FlowRecStyle),
@@ -85,14 +86,16 @@ def _adapted(found: type, shared: type[OwnSettings], wrap: Wrap) -> type[Recomme
         (name, TYPE_BY_DEFAULT[type(value)], field(default=value)) for name, value in own.items()
     ]
 
+    settings: Any = make_dataclass("Settings", typed, bases=(shared,), frozen=True, kw_only=True)
+
     class Adapted(PerClick):
-        Settings = make_dataclass("Settings", typed, bases=(shared,), frozen=True, kw_only=True)
+        Settings = settings
         unlearns = shared is OwnSettings and hasattr(found, "unlearn")
 
         def build(self) -> Any:
             arguments = {name: getattr(self.settings, name) for name in own}
             seeds = {name: self.world.seed for name in SEED_NAMES if name in parameters}
-            return wrap(found(**arguments, **seeds), self.settings)
+            return wrap(partial(found, **arguments, **seeds), self.settings)
 
     Adapted.__name__ = found.__name__
     return Adapted

@@ -20,9 +20,10 @@ SPAN = 50
 """A session is filed in parts of this many clicks, which bounds the work that one can cause."""
 CLICK = np.dtype(
     [(name, "i4") for name in ("item", "session", "step", "earlier", "newer", "older")]
+    + [("active", "i8")]
 )
 """`step` is the click's place in its session. `earlier` follows the session's chain, and `newer`
-and `older` the item's."""
+and `older` the item's. `active` repeats the session's, which spares `find` a look-up."""
 SESSION = np.dtype(
     [("key", "i8"), ("active", "i8"), ("latest", "i4"), ("size", "i4"), ("next", "i8")]
 )
@@ -62,7 +63,7 @@ def room_for(sample: int) -> Neighbours:
 
 
 class SessionIndex:
-    """Owns the arrays: 32 bytes a click and 32 a session, taken from the system as they fill."""
+    """Owns the arrays: 40 bytes a click and 32 a session, taken from the system as they fill."""
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
@@ -139,6 +140,7 @@ def add(index: Index, rows: Rows, row: int) -> None:
             _remove(index, int(at))
         else:
             kept += 1
+            clicks[at]["active"] = index.counters[CLICKS]
             index.users[at] = index.users[at] or user
             _unlink(clicks, index.items, int(at))
             _link(clicks, index.items, int(at))
@@ -151,30 +153,30 @@ def find(index: Index, items: Numbers, weights: Doubles, found: Neighbours) -> i
 
     Returns their count. The items' chains are merged, so the cost follows the sample's size.
     """
-    clicks, sessions = index.clicks, index.sessions
+    clicks = index.clicks
     slots, overlaps, matches, anchors = found
     # Per item, its next click and when that one's session was active: 0 at the chain's end.
     cursors, active = np.zeros(len(items), np.int32), np.zeros(len(items), np.int64)
     for place in range(len(items)):
         cursors[place] = index.items[items[place]]["newest"]
-        active[place] = sessions[clicks[cursors[place]]["session"]]["active"]
+        active[place] = clicks[cursors[place]]["active"]
     count, previous = 0, 0
     while True:
-        place, latest = 0, 0
+        first, latest = np.uint64(0), 0
         for other in range(len(active)):
             if active[other] > latest:
-                place, latest = other, active[other]
+                first, latest = np.uint64(other), active[other]
         if latest == 0 or (latest != previous and count == len(slots)):
             return count
-        click = clicks[np.uint32(cursors[place])]
+        click = clicks[np.uint32(cursors[first])]
         if latest == previous:
-            overlaps[count - 1] += weights[place]
+            overlaps[count - 1] += weights[first]
         else:
-            slots[count], overlaps[count] = click["session"], weights[place]
-            matches[count], anchors[count] = place, cursors[place]
+            slots[count], overlaps[count] = click["session"], weights[first]
+            matches[count], anchors[count] = first, cursors[first]
             count, previous = count + 1, latest
-        cursors[place] = click["older"]
-        active[place] = sessions[np.uint32(clicks[np.uint32(click["older"])]["session"])]["active"]
+        cursors[first] = click["older"]
+        active[first] = clicks[np.uint32(click["older"])]["active"]
 
 
 @kernel
@@ -193,7 +195,8 @@ def _insert(
         index.buckets[bucket] = slot
     click, session = index.clicks[position], sessions[slot]
     click["item"], click["session"], click["step"] = item, slot, step
-    click["earlier"], session["latest"], session["active"] = session["latest"], position, active
+    click["earlier"], session["latest"] = session["latest"], position
+    click["active"] = session["active"] = active
     session["size"] += 1
     index.users[position] = user
     index.items[item]["sessions"] += 1

@@ -13,12 +13,13 @@ MAX_IDF = 10
 class VectorKnnSettings(KnnSettings):
     """A half-life of `inf` turns its weighting off."""
 
+    k: int = 300
     steps: int = 10
     position_half_life: float = 2.0
     """In the similarity, an item counts half when it lies this far from the session's end."""
-    match_half_life: float = 2.0
+    match_half_life: float = 1.0
     """A neighbour's votes count half when the latest item that it shares lies this far back."""
-    distance_half_life: float = 3.0
+    distance_half_life: float = 8.0
     """A vote counts half when its item lies this far from that shared item in the neighbour."""
     age_half_life: float = 100_000.0
     """A neighbour is half as similar after this many clicks on the whole stream."""

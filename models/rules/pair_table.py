@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from nextclick.models.arrays import Doubles, Flags, Floats, Longs, Numbers, State, grown
 from nextclick.models.compiled import kernel
+from nextclick.models.errors import NextclickError
 from nextclick.models.settings import ModelSettings, require_positive
 from nextclick.models.vocabulary import UNKNOWN
 
@@ -101,6 +102,8 @@ class PairTable:
 
     def restore(self, state: State) -> None:
         """Under smaller bounds than it was saved with, the table forgets in its usual ways."""
+        if state["extras"].shape[1] != self._pairs.extras.shape[1]:
+            raise NextclickError("the saved table holds another number of values per pair")
         sizes = state["sizes"]
         heads = np.zeros(len(sizes), HEAD)
         heads["start"], heads["size"] = np.cumsum(sizes) - sizes, sizes

@@ -16,6 +16,10 @@ class Random(Recommender):
     """Keeps the clicked items as a shuffled deck, and deals each list from a random cut."""
 
     unlearns = True
+    _deck: Numbers
+    _size: int
+    _places: Numbers
+    _counts: Longs
 
     def __init__(self, settings: ModelSettings, world: World) -> None:
         super().__init__(settings, world)
@@ -40,10 +44,8 @@ class Random(Recommender):
         self._set(state["deck"], state["counts"])
 
     def _set(self, deck: Numbers, counts: Longs) -> None:
-        self._deck: Numbers = deck
-        self._counts: Longs = counts
-        self._size = len(deck)
-        self._places: Numbers = np.zeros(len(counts), np.int32)
+        self._deck, self._size, self._counts = deck, len(deck), counts
+        self._places = np.zeros(len(counts), np.int32)
         self._places[deck] = np.arange(len(deck))
 
 

@@ -24,6 +24,8 @@ class Heap(NamedTuple):
 
 
 class Ranking:
+    _heap: Heap
+
     def __init__(self, items: Vocabulary) -> None:
         self._items = items
         self._rebuild(np.zeros(0, np.int64))

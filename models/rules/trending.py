@@ -11,7 +11,8 @@ from nextclick.models.lists import Lists, extend
 from nextclick.models.recommender import Recommender, World
 from nextclick.models.settings import ModelSettings, require_positive
 
-LEADERS = 256
+LEADERS = 1024
+"""Twice the longest list, so that an answer seldom has to look further."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,11 +53,18 @@ class Trending(Recommender):
         self._leaders = grown(leaders.copy(), LEADERS)
 
     def state(self) -> State:
-        return {"log_counts": self._log_counts, "leaders": self._leaders, "clicks": self._clicks}
+        return {
+            "log_counts": self._log_counts,
+            "leaders": self._leaders,
+            "clicks": self._clicks,
+            "half_life": np.array([self.settings.half_life], np.float64),
+        }
 
     def restore(self, state: State) -> None:
-        self._log_counts, self._leaders = state["log_counts"], state["leaders"]
-        self._clicks = state["clicks"]
+        """Under a new half-life, each count goes on from where it had decayed to."""
+        self._leaders, self._clicks = state["leaders"], state["clicks"]
+        rate_change = 1 / self.settings.half_life - 1 / state["half_life"][0]
+        self._log_counts = state["log_counts"] + self._clicks[0] * rate_change
 
     def _run(self, batch: Batch, lists: Lists, scored: bool) -> None:
         self._log_counts = grown(self._log_counts, self.world.items.capacity, -np.inf)
@@ -81,8 +89,9 @@ def _process(
         if rows.weights[row] > 0:
             item = rows.items[rows.end[row] - 1]
             clicks[0] += 1
-            log_counts[item] = np.logaddexp2(log_counts[item], clicks[0] / half_life)
-            _promote(item, log_counts, leaders)
+            risen = np.logaddexp2(log_counts[item], clicks[0] / half_life)
+            _promote(item, log_counts[item], risen, log_counts, leaders)
+            log_counts[item] = risen
         if not lists.wanted[row] or lists.sizes[row] == top:
             continue
         if extend(lists, row, leaders) < top and leaders[-1]:
@@ -95,18 +104,34 @@ def _process(
 
 
 @kernel
-def _promote(item: int, log_counts: Doubles, leaders: Numbers) -> None:
-    """Move an item whose count has risen to its place. Free places hold 0, whose count is -inf."""
-    count = log_counts[item]
-    if count < log_counts[leaders[-1]]:
+def _promote(item: int, was: float, count: float, log_counts: Doubles, leaders: Numbers) -> None:
+    """Move an item whose count is rising to its place. Free places hold 0, whose count is -inf."""
+    last = len(leaders) - 1
+    if count <= log_counts[leaders[last]]:
         return
-    place = 0
-    while place < len(leaders) - 1 and leaders[place] != item:
-        place += 1
-    while place > 0 and log_counts[leaders[place - 1]] < count:
-        leaders[place] = leaders[place - 1]
-        place -= 1
-    leaders[place] = item
+    place = last
+    if was > -np.inf:
+        place = min(_ahead_of(was, log_counts, leaders), last)
+        while place < last and leaders[place] != item:
+            place += 1
+    goal = _ahead_of(count, log_counts, leaders[:place])
+    # Unsigned indexes let the compiler turn this loop into one block move.
+    here, one = np.uint64(place), np.uint64(1)
+    while here > np.uint64(goal):
+        leaders[here] = leaders[here - one]
+        here -= one
+    leaders[goal] = item
+
+
+@kernel
+def _ahead_of(count: float, log_counts: Doubles, leaders: Numbers) -> int:
+    """Return how many leaders have a higher count, by binary search."""
+    first, size = 0, len(leaders)
+    while size:
+        half = size // 2
+        higher = log_counts[np.uint32(leaders[np.uint64(first + half)])] > count
+        first, size = first + higher * (size - half), half
+    return first
 
 
 @kernel
@@ -116,7 +141,7 @@ def _best_listable(log_counts: Doubles, lists: Lists, row: int) -> Numbers:
     best = np.zeros(needed, np.int32)
     for item in range(len(log_counts)):
         if log_counts[item] > log_counts[best[-1]] and lists.listed_until[item] > lists.now:
-            _promote(item, log_counts, best)
+            _promote(item, -np.inf, log_counts[item], log_counts, best)
     return best
 
 

@@ -24,6 +24,7 @@ def assert_agrees(name, settings, sessions, seed=0):
     plain = reference(name, settings, seed)
     answers = Trial(name, settings, seed=seed).answers(sessions)
     for session, (items, scores) in zip(sessions, answers, strict=True):
+        plain.observe(session)
         expected = plain.answer(session, TOP)
         assert scores == pytest.approx([score for _, score in expected], rel=1e-5, abs=2e-6)
         if items != [item for item, _ in expected]:
