@@ -63,6 +63,13 @@ class Answering:
         self.clicks = 0
         self.split = Split(settings)
         self.scores = {name: LiveScore(settings.lists) for name in settings.model_names}
+        self._counters = {
+            name: [
+                each.labels(name)
+                for each in (metrics.SCORED, metrics.HITS, metrics.RECIPROCAL_RANKS)
+            ]
+            for name in self.scores
+        }
         self._settings = settings
         self._learned = learned
         self._outbox = outbox
@@ -120,9 +127,10 @@ class Answering:
         score = self.scores[name]
         before = (score.scored, score.hits, score.reciprocal_ranks)
         score.observe(clicks)
-        metrics.SCORED.labels(name).inc(score.scored - before[0])
-        metrics.HITS.labels(name).inc(score.hits - before[1])
-        metrics.RECIPROCAL_RANKS.labels(name).inc(score.reciprocal_ranks - before[2])
+        after = (score.scored, score.hits, score.reciprocal_ranks)
+        for counter, old, new in zip(self._counters[name], before, after, strict=True):
+            if new > old:
+                counter.inc(new - old)
 
     def _recommendations(
         self, arrivals: Sequence[Arrival], sessions: Sequence[Session], answers: Answers

@@ -70,12 +70,15 @@ class Feed:
         first, end = self._follower.span(partition)
         return end if end > first else 0
 
-    def has_read(self, partition: int, end_offset: int) -> bool:
-        return self._follower.offsets.get(partition, 0) >= end_offset
+    def offset(self, partition: int) -> int:
+        return self._follower.offsets.get(partition, 0)
+
+    def clicks(self, partition: int) -> int:
+        return self._clicks.get(partition, 0)
 
     def claim(self, partition: int, first: int, count: int) -> int:
         """Mark clicks as seen. Returns how many of the first ones had been seen already."""
-        mark = self._clicks.get(partition, 0)
+        mark = self.clicks(partition)
         if first > mark:
             log.error("%d clicks of feed partition %d are gone unlearned", first - mark, partition)
             self.gap += first - mark
@@ -87,7 +90,7 @@ class Feed:
         runs: defaultdict[int, list[Session]] = defaultdict(list)
         for record in records:
             # The key spares a server the decoding of its own batches.
-            if int.from_bytes(record.key or b"\xff" * 8) <= self._clicks.get(record.partition, 0):
+            if int.from_bytes(record.key or b"\xff" * 8) <= self.clicks(record.partition):
                 continue
             batch = FEED.decode(record.value)
             seen = self.claim(record.partition, batch.first, len(batch.sessions))

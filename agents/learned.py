@@ -59,11 +59,11 @@ class Learned:
         while self.learn_arrived():
             await asyncio.sleep(0)
 
-    async def catch_up(self, partitions: Iterable[int]) -> None:
-        """Learn all that these partitions' earlier owners have published."""
-        for partition in partitions:
+    async def catch_up(self, partition: int, clicks: int) -> None:
+        """Learn what a partition's earlier owners took in, as far as the feed still has it."""
+        if self.feed.clicks(partition) < clicks:
             end = await asyncio.to_thread(self.feed.end_offset, partition)
-            while not self.feed.has_read(partition, end):
+            while self.feed.offset(partition) < end:
                 await self.follow_feed()
                 await asyncio.sleep(0.005)
 

@@ -143,9 +143,10 @@ class Server(Worker):
         async with self._committing, self._erasing:
             with self.health.doing("recovery"):
                 await self.intake.start_over()
-                recovered = await self.tables.hold(numbers, generation)
+                await self.tables.hold(numbers, generation)
                 await self._apply_erasures()
-                await self.learned.catch_up(recovered)
+                for number, partition in self.tables.partitions.items():
+                    await self.learned.catch_up(number, partition.marks.clicks)
 
     async def drain(self) -> None:
         for reloader in self.reloaders:

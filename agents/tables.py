@@ -18,8 +18,8 @@ class Tables:
         self._settings = settings
         self._changelogs: dict[int, Changelog] = {}
 
-    async def hold(self, numbers: Collection[int], generation: int) -> list[int]:
-        """Hold exactly these partitions. Returns those that had to be read from the changelogs."""
+    async def hold(self, numbers: Collection[int], generation: int) -> None:
+        """Hold exactly these partitions, and read the new ones from their changelogs."""
         # After a missed generation, any partition may have had another owner meanwhile.
         kept = self.partitions.keys() & numbers if generation == self.generation + 1 else set()
         self.partitions = {number: self.partitions[number] for number in kept}
@@ -30,7 +30,6 @@ class Tables:
             self._changelogs[number], self.partitions[number] = changelog, partition
         self.generation = generation
         log.info("holding partitions %s", sorted(self.partitions))
-        return new
 
     def take_changes(self) -> dict[int, Changes]:
         taken = {number: each.take_changes() for number, each in self.partitions.items()}

@@ -50,4 +50,4 @@ def aiokafka_config(settings: Settings) -> dict[str, Any]:
 
 
 def fetch_wait_ms(settings: Settings) -> int:
-    return EMBEDDED_FETCH_WAIT_MS if settings.embedded else 200
+    return EMBEDDED_FETCH_WAIT_MS if settings.embedded else 100

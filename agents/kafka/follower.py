@@ -53,12 +53,13 @@ class Follower:
                 "queued.max.messages.kbytes": 16_384,
             }
         )
-        self._partitions = set(self._all_partitions() if partitions is None else partitions)
-        self._unfinished = set(self._partitions)
+        # Asked in any case: without the topic's metadata, the first fetch waits half a second.
+        existing = self._all_partitions()
+        self._unfinished = set(existing if partitions is None else partitions)
         self._consumer.assign(
             [
                 TopicPartition(topic, partition, self.offsets.get(partition, OFFSET_BEGINNING))
-                for partition in self._partitions
+                for partition in self._unfinished
             ]
         )
 
@@ -107,7 +108,7 @@ class Follower:
 
     def _all_partitions(self) -> list[int]:
         try:
-            found = self._consumer.list_topics(self.topic, self._timing.connect_seconds)
+            found = self._consumer.list_topics(self.topic, self._timing.stall_seconds)
         except KafkaException as error:
             raise NextclickError(f"cannot look up {self.topic}: {error.args[0].str()}") from None
         if problem := found.topics[self.topic].error:

@@ -9,7 +9,6 @@ from contextlib import closing
 from urllib.request import Request, urlopen
 
 from confluent_kafka import OFFSET_END, ConsumerGroupTopicPartitions, TopicPartition
-from confluent_kafka.admin import OffsetSpec
 
 from nextclick.models.errors import NextclickError
 from nextclick.pipeline.local.processes import are_settled
@@ -48,13 +47,13 @@ def traffic(clicks, seed):
 
 def is_acked(site, topics):
     """Whether the servers' group has committed the end of every partition of the topics."""
-    admin, numbers = site.cluster.admin, range(site.settings.partitions)
-    partitions = [TopicPartition(topic, number) for topic in topics for number in numbers]
-    asked = ConsumerGroupTopicPartitions(site.settings.name, partitions)
-    (committed,) = admin.list_consumer_group_offsets([asked]).values()
-    committed = committed.result().topic_partitions
-    ends = admin.list_offsets(dict.fromkeys(partitions, OffsetSpec.latest()))
-    return all(max(each.offset, 0) == ends[each].result().offset for each in committed)
+    ends = site.end_offsets(*topics)
+    asked = ConsumerGroupTopicPartitions(site.settings.name, [TopicPartition(*key) for key in ends])
+    (committed,) = site.cluster.admin.list_consumer_group_offsets([asked]).values()
+    return not committed.exception() and all(
+        max(each.offset, 0) == ends[each.topic, each.partition]
+        for each in committed.result().topic_partitions
+    )
 
 
 def is_drained(site):
@@ -63,9 +62,7 @@ def is_drained(site):
 
 def learned_counts(server):
     body = json.dumps({"items": ["none of them"], "top": ITEMS}).encode()
-    request = Request(
-        f"{server.url}/v1/recommendations", body, {"Content-Type": "application/json"}
-    )
+    request = Request(f"{server.url}/recommendations", body, {"Content-Type": "application/json"})
     with urlopen(request) as response:
         answer = json.load(response)
     return dict(zip(answer["items"], map(round, answer["scores"]), strict=True))

@@ -4,6 +4,8 @@ import secrets
 import subprocess
 from contextlib import closing, suppress
 
+from confluent_kafka import TopicPartition
+from confluent_kafka.admin import OffsetSpec
 from prometheus_client.parser import text_string_to_metric_families
 
 from nextclick.agents.kafka.follower import Follower
@@ -97,6 +99,19 @@ class Deployment:
         """All committed records that a topic holds now."""
         with closing(Follower(self.settings, topic)) as follower:
             return list(follower.backlog())
+
+    def end_offsets(self, *topics):
+        """By topic and partition. Waits while a partition has no leader."""
+        numbers = range(self.settings.partitions)
+        asked = {TopicPartition(topic, n): OffsetSpec.latest() for topic in topics for n in numbers}
+        ends = {}
+
+        def all_have_answered():
+            ends.update(self.cluster.admin.list_offsets(asked))
+            return not any(end.exception() for end in ends.values())
+
+        wait_until(all_have_answered, "the partitions' leaders")
+        return {(each.topic, each.partition): end.result().offset for each, end in ends.items()}
 
     def command(self, *arguments):
         """Run `nextclick ...` with these settings."""

@@ -1,0 +1,85 @@
+"""A server's cost and latency on real Kafka, each beside its baseline, as medians of several runs.
+
+python -m benchmarks.server globo.parquet [--only sr,blend,servers,latency,http,catalogue]
+"""
+
+import argparse
+from collections import defaultdict
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from benchmarks.server import cpu, latency
+from benchmarks.server.bench import Bench
+from benchmarks.server.warm import catalogue_store, made_up_log, rows, warm_store
+from nextclick.pipeline.logs import read_log
+from tests.support.broker import Broker
+
+HISTORY = 100_000
+PARTS = ("sr", "blend", "servers", "latency", "http", "catalogue")
+
+
+@cache
+def catalogue(bench, items):
+    log = made_up_log(items, HISTORY + 50_000)
+    return rows(log, -50_000, 50_000), catalogue_store(bench, rows(log, 0, items + HISTORY))
+
+
+def measures(bench, log, warm, parts):
+    """Yield a name and a figure for one round of the chosen parts."""
+    live = rows(log, HISTORY, 100_000)
+    if parts & {"sr", "blend"}:
+        yield "plain Faust agent, µs per click", cpu.plain_faust_cost(bench, rows(live, 0, 20_000))
+    if "sr" in parts:
+        yield "sr, µs per click", cpu.server_cost(bench, live, "sr")
+    if parts & {"blend", "servers"}:
+        yield "blend, µs per click", cpu.server_cost(bench, live, "blend", warm())
+    if "servers" in parts:
+        yield "blend on 4 servers, µs per click", cpu.server_cost(bench, live, "blend", warm(), 4)
+    if "latency" in parts:
+        paced = rows(live, 0, 20 * latency.RATE)
+        served, reloads = latency.server_latency(bench, paced, warm())
+        for name, waits in (("echo", latency.echo_latency(bench, paced)), ("blend", served)):
+            yield f"{name} latency, p50 ms", np.percentile(waits, 50)
+            yield f"{name} latency, p99 ms", np.percentile(waits, 99)
+        yield "checkpoints loaded meanwhile", reloads
+    if "http" in parts:
+        empty, lists = latency.http_latency(bench, rows(live, 0, 10_000), warm())
+        yield "empty handler, p90 ms", np.percentile(empty, 90)
+        yield "a session's list, p90 ms", np.percentile(lists, 90)
+    if "catalogue" in parts:
+        for items in (30_000, 1_000_000):
+            clicks, store = catalogue(bench, items)
+            yield (
+                f"blend at {items:,} items, µs per click",
+                cpu.server_cost(bench, clicks, "blend", store),
+            )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("log", type=Path)
+    parser.add_argument("--only", default=",".join(PARTS))
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--broker", help="a running Kafka; by default one is started")
+    given = parser.parse_args()
+    log, figures = read_log(given.log), defaultdict(list)
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(TemporaryDirectory()))
+        bench = Bench(given.broker or stack.enter_context(Broker(folder)).address, folder)
+        warm = cache(lambda: warm_store(bench, rows(log, 0, HISTORY)))
+        for _ in range(given.repeats):
+            for name, figure in measures(bench, log, warm, set(given.only.split(","))):
+                figures[name].append(figure)
+                print(f"  {name}: {figure:.1f}", flush=True)
+    print(f"Medians of {given.repeats}:")
+    for name, values in figures.items():
+        print(f"{name:45} {median(values):8.1f}   ({min(values):.1f} to {max(values):.1f})")
+
+
+if __name__ == "__main__":
+    main()

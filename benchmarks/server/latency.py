@@ -1,0 +1,93 @@
+"""Latency under an open-loop load: it counts from when a click or request was due."""
+
+import asyncio
+import gc
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import aiohttp
+import numpy as np
+from confluent_kafka import Producer
+
+from benchmarks.server.bench import baseline, replay, wait_for
+from nextclick.agents.kafka.follower import Follower
+from tests.support.deployment import wait_until
+
+RATE = 1000
+SETTLING = 3 * RATE
+"""The first clicks are left out: connections are opened and the broker's code warms up."""
+
+
+def server_latency(bench, log, warm):
+    """Returns milliseconds per click, and the checkpoints loaded meanwhile."""
+    with bench.site(warm, model="blend", timing={"checkpoint_seconds": 0}) as site:
+        trainer = site.start_trainer()
+        [server] = site.serve()
+        wait_until(lambda: (status := trainer.status()) and status.checkpoint)
+        wait_until(lambda: server.status().checkpoints_loaded)
+        return _click_latency(site, log), server.status().checkpoints_loaded - 1
+
+
+def echo_latency(bench, log):
+    with bench.site() as site, baseline(site, "echo.py"):
+        time.sleep(1)
+        return _click_latency(site, log)
+
+
+def http_latency(bench, log, warm):
+    """Returns milliseconds per request for an empty handler, and for sessions' current lists."""
+    with bench.site(warm, model="blend") as site:
+        [server] = site.serve()
+        for _ in replay(site, log).play():
+            pass
+        wait_for(site, len(log))
+        sessions = log.frame["session_id"].tail(8 * RATE)
+        lists = [f"{server.url}/recommendations?session_id={each}" for each in sessions]
+        empty = [f"{server.url}/health/live"] * len(lists)
+        return asyncio.run(_request_latency(empty)), asyncio.run(_request_latency(lists))
+
+
+def _click_latency(site, log):
+    settings = site.settings
+    rows = log.frame.select("session_id", "user_id", "item_id", "timestamp").to_dicts()
+    values = [json.dumps(row | {"event_id": str(number)}) for number, row in enumerate(rows)]
+    common = {"bootstrap.servers": settings.broker, "socket.nagle.disable": True}
+    producer = Producer(common | {"linger.ms": 0})
+    answers = Follower(settings, settings.output_topic)
+    gc.freeze()
+    due = time.monotonic() + 0.5 + np.arange(len(rows)) / RATE
+
+    def send():
+        for row, value, when in zip(rows, values, due.tolist(), strict=True):
+            time.sleep(max(0, when - time.monotonic()))
+            producer.produce(settings.input.topics[0], value, row["session_id"])
+            producer.poll(0)
+
+    received = []
+    with ThreadPoolExecutor(1) as sender:
+        sender.submit(send)
+        while len(received) < len(rows):
+            assert time.monotonic() < due[-1] + 120, "some clicks were not answered"
+            records = answers.poll(timeout=1)
+            received += [(time.monotonic(), record.value) for record in records]
+    answers.close()
+    arrived = np.zeros(len(rows))
+    for when, value in received:
+        arrived[int(json.loads(value)["event_id"])] = when
+    return (arrived - due)[SETTLING:] * 1000
+
+
+async def _request_latency(urls):
+    async def timed(url, due):
+        async with client.get(url, raise_for_status=True) as response:
+            await response.read()
+        return (time.monotonic() - due) * 1000
+
+    async with aiohttp.ClientSession() as client:
+        started, requests = time.monotonic(), []
+        for number, url in enumerate(urls):
+            due = started + number / RATE
+            await asyncio.sleep(max(0, due - time.monotonic()))
+            requests.append(asyncio.create_task(timed(url, due)))
+        return np.array(await asyncio.gather(*requests))[RATE:]

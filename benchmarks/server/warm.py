@@ -1,0 +1,66 @@
+"""Stores for the blend to start from, so that it is measured with a checkpoint and full tables."""
+
+from dataclasses import replace
+from pathlib import Path
+from tempfile import mkdtemp
+from types import SimpleNamespace
+
+import numpy as np
+import polars as pl
+
+from nextclick.agents.learned import engine_setup
+from nextclick.agents.settings import Settings
+from nextclick.agents.store.artefacts import Progress, new_id
+from nextclick.agents.store.checkpoints import Checkpoints
+from nextclick.agents.store.snapshots import Snapshots
+from nextclick.agents.training.warm_start import warm_start
+from nextclick.models.engine import Engine
+from nextclick.models.served.training import Training
+from nextclick.models.sessions import OpenSessions
+from nextclick.pipeline.logs import Log
+
+NO_ERASURES = SimpleNamespace(covers=lambda click, time: False)
+
+
+def rows(log, first, count):
+    return replace(log, frame=log.frame.slice(first, count))
+
+
+def warm_store(bench, history):
+    settings = Settings(store=mkdtemp(dir=bench.folder))
+    warm_start(settings, "ssrm", history, NO_ERASURES, Progress(), lambda: None)
+    return Path(settings.store, settings.name)
+
+
+def made_up_log(items, clicks):
+    """Sessions of four clicks. The first ones cover the catalogue, and `clicks` skewed follow."""
+    random = np.random.default_rng(0)
+    firsts = np.repeat(items ** random.random(-(-clicks // 4)), 4)[:clicks].astype(np.int64)
+    skewed = (firsts + random.integers(0, 50, clicks)) % items
+    numbers = pl.Series(np.concatenate([np.arange(items), skewed]))
+    row = pl.int_range(len(numbers))
+    frame = pl.select(
+        event_id=row.cast(pl.String),
+        session_id=(row // 4).cast(pl.String),
+        user_id=(row // 4 % 20_000).cast(pl.String),
+        item_id=numbers.cast(pl.String),
+        timestamp=1_700_000_000_000 + row * 10,
+        event_type=pl.lit(None, pl.String),
+        context=None,
+    )
+    return Log(f"{items} made-up items", frame)
+
+
+def catalogue_store(bench, history):
+    """Like `warm_store`, but with little training: that does not change the cost of serving."""
+    settings = Settings(store=mkdtemp(dir=bench.folder))
+    engine, open_sessions = Engine(engine_setup(settings)), OpenSessions(history.rules)
+    training = Training("ssrm", {"budget": 0.02}, seed=0, limits=settings.limits)
+    for first in range(0, len(history), 16_000):
+        sessions = open_sessions.extend_all(history.clicks(first, first + 16_000))
+        engine.learn(sessions)
+        training.observe(sessions)
+        training.update([])
+    Snapshots(settings).save(engine.state(), Progress())
+    Checkpoints(settings, "ssrm").save(training.checkpoint(new_id()), Progress())
+    return Path(settings.store, settings.name)
