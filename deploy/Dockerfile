@@ -21,7 +21,7 @@ RUN uv pip install --python /opt/nextclick --no-deps . \
     && install -m 755 deploy/entrypoint /opt/nextclick/bin/ \
     && mkdir /opt/nextclick/kernels \
     && NUMBA_CACHE_DIR=/tmp/kernels entrypoint compile ${MODELS:+--model "$MODELS"} \
-    && cp -R /tmp/kernels /opt/nextclick/ \
+    && cp -R /tmp/kernels/. /opt/nextclick/kernels \
     && chmod -R a+rX /opt/nextclick/kernels
 
 FROM python:3.11-slim

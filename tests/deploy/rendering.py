@@ -38,10 +38,14 @@ def helm_arguments(values):
     return [CHART, *(f"--set-json={key}={json.dumps(value)}" for key, value in pairs)]
 
 
-def chart(values, release="shop"):
+def rendered(*arguments, **options):
     """The resources of a release in the namespace `web`, by kind and name."""
-    text = output_of("helm", "template", release, *helm_arguments(values), "--namespace=web")
+    text = output_of("helm", "template", "--namespace=web", *arguments, **options)
     return {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(text)}
+
+
+def chart(values, release="shop"):
+    return rendered(release, *helm_arguments(values))
 
 
 def pod_of(resources, role):

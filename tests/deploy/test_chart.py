@@ -1,4 +1,5 @@
 import json
+import re
 import tomllib
 
 import kubernetes_validate
@@ -15,6 +16,7 @@ from tests.deploy.rendering import (
     helm_arguments,
     output_of,
     pod_of,
+    rendered,
     run,
 )
 from tests.support.programs import ROOT
@@ -89,6 +91,18 @@ def test_settings_reach_the_workers_unchanged(tmp_path):
     assert (settings.limits.items, settings.input.topics) == (2_000_001, ["web", "app"])
     assert (settings.experiment.variants, settings.experiment.salt) == ({"sr": 0.1}, 'a "b"\nc')
     assert settings.store == "/var/lib/nextclick"
+
+
+def test_the_values_in_the_manual_give_valid_settings(tmp_path, monkeypatch):
+    manual = (ROOT / "docs" / "deployment.md").read_text()
+    (values,) = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)
+    resources = rendered("nextclick", CHART, "--values=-", input=values)
+    file = tmp_path / "settings.toml"
+    file.write_text(resources["ConfigMap", "nextclick"]["data"]["settings.toml"])
+    for variable in re.findall(r"--from-literal=(NEXTCLICK_\w+)", manual):
+        monkeypatch.setenv(variable, "made-up")
+    assert load_settings(file).security.protocol == "SASL_SSL"
+    assert {("Service", "nextclick-server"), ("Deployment", "nextclick-server")} <= resources.keys()
 
 
 def test_a_change_of_settings_restarts_the_pods():
