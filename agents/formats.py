@@ -89,6 +89,8 @@ class Marks(Struct):
     liveness: int = 0
     """Above 0 when most recent clicks were about as old as their records: not a replay."""
     erasures: int = 0
+    deployment: str = ""
+    """Identifies the topics that the offsets and counts belong to."""
 
 
 class Pointer(Struct):

@@ -38,7 +38,6 @@ class Server(Worker):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, group=settings.name)
         self.topics = Topics(settings)
-        self.tables = Tables(settings)
         self.acked: dict[TopicPartition, int] = {}
         self._sending = asyncio.Lock()
         self._committing = asyncio.Lock()
@@ -105,7 +104,8 @@ class Server(Worker):
         cluster = Cluster(settings)
         compile_kernels(engine_setup(settings))
         cluster.ensure([*self.topics.own(), *self.topics.site()])
-        deployment = cluster.topic_id(self.topics.feed)
+        deployment = cluster.deployment_id()
+        self.tables = Tables(settings, deployment)
         self.outbox = Outbox(settings, patient=True)
         self.intake = Ingest(settings, cluster, self.outbox)
         erasures = Erasures(settings, cluster, self.outbox)

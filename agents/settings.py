@@ -96,6 +96,7 @@ class Settings(BaseSettings):
     output_topic: TopicName = "recommendations"
     store: str = "nextclick-store"
     keep_checkpoints: int = Field(10, ge=2)
+    keep_hours: int = Field(24, ge=0, le=24 * 365)
     erasure_key: SecretStr = SecretStr("")
     model: str = DEFAULT_MODEL
     models: dict[str, dict[str, Any]] = Field(default_factory=dict)

@@ -7,15 +7,17 @@ from collections.abc import Collection
 from nextclick.agents.changelog import Changelog
 from nextclick.agents.partition import Changes, Partition
 from nextclick.agents.settings import Settings
+from nextclick.models.errors import NextclickError
 
 log = logging.getLogger(__name__)
 
 
 class Tables:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, deployment: str) -> None:
         self.partitions: dict[int, Partition] = {}
         self.generation = -1
         self._settings = settings
+        self._deployment = deployment
         self._changelogs: dict[int, Changelog] = {}
 
     async def hold(self, numbers: Collection[int], generation: int) -> None:
@@ -42,4 +44,12 @@ class Tables:
 
     def _open(self, number: int) -> tuple[Changelog, Partition]:
         changelog = Changelog(self._settings, number)
-        return changelog, Partition(self._settings, changelog.read())
+        partition = Partition(self._settings, changelog.read())
+        if partition.marks.deployment not in ("", self._deployment):
+            # The stored positions would make new records look like old ones.
+            raise NextclickError(
+                f"some of the {self._settings.name}-* topics were made anew, but not the "
+                "changelogs: delete all of them together, or choose another `name`"
+            )
+        partition.marks.deployment = self._deployment
+        return changelog, partition

@@ -115,7 +115,7 @@ class Trainer(Worker):
     def _warm_start(self, history: History) -> None:
         log.info("learning from %d clicks of history", len(history))
         erasures = Erasures(self.settings, self._cluster, self._outbox)
-        start = Progress(self._cluster.topic_id(self._topics.feed), erasures=erasures.offset)
+        start = Progress(self._cluster.deployment_id(), erasures=erasures.offset)
         with closing(erasures), self.health.doing("history"):
             warm_start(
                 self.settings,

@@ -40,16 +40,19 @@ class Lessons:
 
     def forget_users(self, user_ids: Collection[str]) -> None:
         """Keep the users' clicks, to be taken back in time, but no longer say whose they were."""
+        # By session, so as to reach the clicks from before a login.
+        theirs = {held.key for held in self._window if held.user_id in user_ids}
+        nameless = {"session_id": "", "user_id": None, "key": 0, "context": None}
         self._window = deque(
-            replace(held, session_id="", user_id=None) if held.user_id in user_ids else held
-            for held in self._window
+            replace(held, **nameless) if held.key in theirs else held for held in self._window
         )
 
     def state(self) -> State:
         return {"window": packed(list(self._window))}
 
     def restore(self, state: State) -> None:
-        self._window = deque(unpacked(state["window"], list[Session]))
+        if self._settings.window:
+            self._window = deque(unpacked(state["window"], list[Session]))
 
     def _lesson(self, session: Session) -> Session:
         """The click after the earlier ones of a source type. It teaches if it is a target."""

@@ -4,7 +4,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from nextclick.models.packing import packed, unpacked
 from nextclick.models.policy import ListPolicy
 from nextclick.models.recommender import Recommender
 from nextclick.models.rules.trending import Trending, TrendingSettings
+from nextclick.models.sessions import Session
 
 SHOWN_SESSIONS = 100_000
 SHOWN_ITEMS = 1_000
@@ -33,6 +34,11 @@ class Request:
     filters: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
+class Shown(NamedTuple):
+    user_id: str | None = None
+    items: tuple[str, ...] = ()
+
+
 class ListMaker:
     def __init__(self, name: str, model: Recommender, policy: ListPolicy) -> None:
         if model.settings.window and not model.unlearns:
@@ -45,7 +51,7 @@ class ListMaker:
         self._fill = Trending(TrendingSettings(), model.world)
         self._lessons = Lessons(model.settings)
         # Without repeats: what each recent session has been recommended.
-        self._shown: OrderedDict[int, list[str]] = OrderedDict()
+        self._shown: OrderedDict[int, Shown] = OrderedDict()
 
     def answer(self, batch: Batch, wanted: Flags, request: Request | None = None) -> Answers:
         """Learn from the batch and answer its wanted rows. A `request` leaves no trace."""
@@ -79,7 +85,10 @@ class ListMaker:
 
     def forget_users(self, flags: Flags) -> None:
         self.model.forget_users(flags)
-        self._lessons.forget_users(set(self._world.users.ids[flags]))
+        user_ids = set(self._world.users.ids[flags])
+        self._lessons.forget_users(user_ids)
+        for key in [key for key, shown in self._shown.items() if shown.user_id in user_ids]:
+            del self._shown[key]
 
     def state(self) -> State:
         return {
@@ -93,7 +102,7 @@ class ListMaker:
         self.model.restore(part("model", state))
         self._fill.restore(part("fill", state))
         self._lessons.restore(part("lessons", state))
-        self._shown = OrderedDict(unpacked(state["shown"], dict[int, list[str]]))
+        self._shown = OrderedDict(unpacked(state["shown"], dict[int, Shown]))
 
     def _blank_lists(self, batch: Batch, wanted: Flags, request: Request) -> Lists:
         shape = (len(wanted), request.top or self.policy.top)
@@ -116,7 +125,7 @@ class ListMaker:
             return items, start, end
         find = self._world.items.find
         bans = [
-            np.append(items[first:last], find([*request.exclude, *self._shown.get(each.key, ())]))
+            np.append(items[first:last], find([*request.exclude, *self._shown_to(each)]))
             for each, first, last in zip(batch.sessions, start, end, strict=True)
         ]
         bounds = np.cumsum([0, *map(len, bans)], dtype=np.int32)
@@ -136,8 +145,13 @@ class ListMaker:
         for name in by_row:
             getattr(lists, name)[:] = spread[name][answering]
 
+    def _shown_to(self, session: Session) -> tuple[str, ...]:
+        return self._shown.get(session.key, Shown()).items
+
     def _remember_shown(self, batch: Batch, answers: Answers) -> None:
         for session, items in zip(batch.sessions, answers.item_lists(), strict=True):
-            self._shown[session.key] = [*self._shown.pop(session.key, ()), *items][-SHOWN_ITEMS:]
+            shown = (*self._shown_to(session), *items)[-SHOWN_ITEMS:]
+            self._shown[session.key] = Shown(session.user_id, shown)
+            self._shown.move_to_end(session.key)
             if len(self._shown) > SHOWN_SESSIONS:
                 self._shown.popitem(last=False)

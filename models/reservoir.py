@@ -31,7 +31,7 @@ class Reservoir:
                 entry = (-self._priority(session.key), session.session_id)
                 if len(self.by_id) < self.size:
                     heapq.heappush(self._worst_first, entry)
-                elif self.size and entry > self._worst_first[0]:
+                elif self.size and entry > self._worst():
                     _, dropped = heapq.heapreplace(self._worst_first, entry)
                     del self.by_id[dropped]
                     changed.append(dropped)
@@ -44,7 +44,16 @@ class Reservoir:
     def remove(self, session_ids: Iterable[str]) -> None:
         for session_id in session_ids:
             del self.by_id[session_id]
-        self._worst_first = sorted(each for each in self._worst_first if each[1] in self.by_id)
+        if len(self._worst_first) > 2 * len(self.by_id):
+            self._worst_first = sorted(
+                {each for each in self._worst_first if each[1] in self.by_id}
+            )
+
+    def _worst(self) -> tuple[int, str]:
+        """The heap keeps removed sessions until they come to its top."""
+        while self._worst_first[0][1] not in self.by_id:
+            heapq.heappop(self._worst_first)
+        return self._worst_first[0]
 
     def _priority(self, key: int) -> int:
         """The SplitMix64 finaliser, so that each seed draws an independent sample."""

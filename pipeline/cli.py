@@ -1,12 +1,22 @@
 """The `nextclick` command."""
 
 import sys
-from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
 from nextclick.models.errors import NextclickError
+from nextclick.pipeline.commands.check import check
+from nextclick.pipeline.commands.checkpoints import checkpoints
+from nextclick.pipeline.commands.compile import compile
+from nextclick.pipeline.commands.erase import erase
+from nextclick.pipeline.commands.evaluate import evaluate
+from nextclick.pipeline.commands.inspect import inspect
+from nextclick.pipeline.commands.replay import replay
+from nextclick.pipeline.commands.run import run
+from nextclick.pipeline.commands.search import search
+from nextclick.pipeline.commands.serve import serve
+from nextclick.pipeline.commands.tail import tail
+from nextclick.pipeline.commands.train import train
 
 app = typer.Typer(
     help="A streaming session-based recommender on Kafka.",
@@ -14,26 +24,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for name in (
-    "run",
-    "serve",
-    "train",
-    "replay",
-    "evaluate",
-    "search",
-    "inspect",
-    "check",
-    "erase",
-    "tail",
-    "compile",
-    "checkpoints",
-):
-    if find_spec(module := f"nextclick.pipeline.commands.{name}"):
-        command = getattr(import_module(module), name)
-        app.add_typer(command, name=name) if isinstance(command, typer.Typer) else app.command(
-            name
-        )(command)
-app.callback()(lambda: None)
+for command in (run, evaluate, search, inspect, serve, train, replay, check, tail, erase, compile):
+    app.command()(command)
+app.add_typer(checkpoints, name="checkpoints")
 
 
 def main() -> None:

@@ -116,6 +116,11 @@ class Cluster:
         topic_id = _result(asked[name], f"describe {name}").topic_id
         return f"{topic_id.get_least_significant_bits() % 2**32:08x}"
 
+    def deployment_id(self) -> str:
+        """Changes when a topic that stored positions refer to is made anew."""
+        topics = Topics(self._settings)
+        return "-".join(map(self.topic_id, (topics.hop, topics.feed, topics.erasures)))
+
     def ensure(self, topics: Iterable[Topic]) -> None:
         """Create the missing topics, and refuse existing ones that do not fit."""
         topics, existing = list(topics), self.partition_counts()

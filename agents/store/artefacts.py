@@ -40,7 +40,7 @@ class Progress(Struct):
     """What its writer had read of the feed and the erasures."""
 
     deployment: str = ""
-    """The feed topic's id. The positions mean nothing in another deployment."""
+    """The positions mean nothing in another deployment."""
     offsets: dict[int, int] = {}
     clicks: dict[int, int] = {}
     erasures: int = 0

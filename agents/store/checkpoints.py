@@ -2,13 +2,14 @@
 
 import dataclasses
 from collections.abc import Collection
-from itertools import compress
+from datetime import UTC, datetime, timedelta
+from itertools import compress, groupby
 from typing import Any
 
 import numpy as np
 
 from nextclick.agents.settings import Settings
-from nextclick.agents.store.artefacts import Artefacts, DamagedError, Progress
+from nextclick.agents.store.artefacts import Artefacts, DamagedError, Progress, created
 from nextclick.models.checkpoint import Checkpoint
 from nextclick.models.packing import packed, unpacked
 
@@ -35,6 +36,12 @@ class Checkpoints(Artefacts):
             users=len(checkpoint.user_ids),
             **figures,
         )
+
+    def hourly(self, hours: int) -> list[str]:
+        """The first checkpoint of each of the last hours: something to roll back to."""
+        since = datetime.now(UTC) - timedelta(hours=hours)
+        recent = [each for each in self.ids() if created(each) > since]
+        return [next(ids) for _, ids in groupby(recent, lambda each: f"{created(each):%F %H}")]
 
     def load(self, checkpoint_id: str, *, to_train: bool = False) -> tuple[Checkpoint, Progress]:
         manifest = self.manifest(checkpoint_id)

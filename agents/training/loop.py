@@ -7,7 +7,7 @@ from nextclick.agents import metrics
 from nextclick.agents.erasures import Erasures
 from nextclick.agents.feed import Feed
 from nextclick.agents.kafka.outbox import Outbox
-from nextclick.agents.kafka.topics import Cluster, Topics
+from nextclick.agents.kafka.topics import Cluster
 from nextclick.agents.learned import engine_setup
 from nextclick.agents.pointers import Pointers
 from nextclick.agents.settings import Settings
@@ -43,7 +43,7 @@ class TrainingLoop:
         self._network = network
         self._outbox = outbox
         self._store = Checkpoints(settings, network)
-        self._deployment = cluster.topic_id(Topics(settings).feed)
+        self._deployment = cluster.deployment_id()
         self.erasures = Erasures(settings, cluster, outbox)
         self.feed = Feed(settings, self.erasures, self._resume())
         self.needs = self.feed.position + self.training.update_every
@@ -87,7 +87,8 @@ class TrainingLoop:
             metrics.PUBLISHED.inc()
             self._pointers.poll()
             in_use = [self._pointers.pinned, *self._pointers.served().values()]
-            self._store.prune(self._settings.keep_checkpoints, spare=in_use)
+            hourly = self._store.hourly(self._settings.keep_hours)
+            self._store.prune(self._settings.keep_checkpoints, spare=[*in_use, *hourly])
         except StoreUnavailableError as error:
             log.error("%s", error)
             metrics.STORE_ERRORS.inc()

@@ -55,6 +55,7 @@ def private_settings(
         output_topic=f"{name}-recommendations",
         sessions=asdict(rules) | own_rules,
         keep_checkpoints=2,
+        keep_hours=0,
         log_level="warning",
         http={"port": 0},
         timing={"checkpoint_seconds": 0, "session_timeout_seconds": 30 if broker else 6},

@@ -1,9 +1,11 @@
 """The checkpoint store, on a folder and on a real S3 server."""
 
+import dataclasses
 import json
 import secrets
 import socket
 import subprocess
+from datetime import UTC, datetime, timedelta
 
 import fsspec
 import numpy as np
@@ -11,6 +13,7 @@ import pytest
 
 from nextclick.agents.settings import Settings
 from nextclick.agents.store.artefacts import (
+    ID_TIME,
     DamagedError,
     Progress,
     StoreUnavailableError,
@@ -161,6 +164,17 @@ def test_pruning_keeps_the_newest_and_those_in_use(settings):
     store.prune(2, spare=[ids[1], None])
 
     assert store.ids() == [ids[1], ids[3], ids[4]]
+
+
+def test_one_checkpoint_of_each_recent_hour_is_left_to_roll_back_to(tmp_path):
+    store = Checkpoints(Settings(store=str(tmp_path)), "ssrm")
+    hour = datetime.now(UTC).replace(minute=0)
+    times = [hour - timedelta(minutes=ago) for ago in (3000, 170, 160, 50, 40)]
+    ids = [f"{time.strftime(ID_TIME)}-000000" for time in times]
+    for checkpoint_id in ids:
+        store.save(dataclasses.replace(checkpoint(), id=checkpoint_id), Progress())
+
+    assert store.hourly(24) == [ids[1], ids[3]]
 
 
 def test_a_damaged_snapshot_gives_way_to_the_one_before(settings):

@@ -1,9 +1,14 @@
+import asyncio
 import socket
 
 import pytest
 
+from nextclick.agents.changelog import Changelog
+from nextclick.agents.formats import Marks
 from nextclick.agents.kafka.topics import Cluster, Topic, Topics
+from nextclick.agents.partition import Changes
 from nextclick.agents.settings import Settings
+from nextclick.agents.tables import Tables
 from nextclick.models.errors import NextclickError
 
 
@@ -21,6 +26,14 @@ def test_another_partition_count_is_refused_by_name(deploy):
 
     with pytest.raises(NextclickError, match=r"-hop has 2 partitions, but these settings need 3"):
         site.cluster.ensure(Topics(site.settings.changed(partitions=3)).own())
+
+
+def test_tables_that_belong_to_other_topics_are_refused(deploy):
+    settings = deploy().settings
+    Changelog(settings, 0).write(Changes({}, {}, Marks(hop_offset=9, deployment="earlier")))
+
+    with pytest.raises(NextclickError, match="delete all of them together"):
+        asyncio.run(Tables(settings, "later").hold([0], generation=1))
 
 
 def test_a_changelog_that_is_not_compacted_is_refused_by_name(deploy):

@@ -46,7 +46,7 @@ def next_checkpoint(site, trainer):
 
 
 def test_checkpoints_reach_all_servers_and_obey_the_operator(deploy):
-    site = deploy(model="ssrm", models={"ssrm": SSRM}, keep_checkpoints=2)
+    site = deploy(model="ssrm", models={"ssrm": SSRM}, keep_checkpoints=2, keep_hours=0)
     store, trainer = Checkpoints(site.settings, "ssrm"), site.start_trainer()
     servers = site.serve(2)
     first = next_checkpoint(site, trainer)

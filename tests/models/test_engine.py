@@ -8,7 +8,9 @@ from nextclick.models.conformance import made_up_sessions, saved
 from nextclick.models.engine import TIDY_EVERY, Engine, Setup
 from nextclick.models.errors import NextclickError
 from nextclick.models.limits import Limits
+from nextclick.models.policy import ListPolicy
 from nextclick.models.registry import model_settings
+from nextclick.models.sessions import Click
 from tests.models.clicks import asked, click, engine_of, sessions_of, visits
 
 SMALL = {
@@ -147,7 +149,8 @@ def test_a_snapshot_opens_under_other_size_settings(grow):
         ("nothing", {}, "unknown model 'nothing'"),
         ("sr", {"k": 3}, "no setting 'k'"),
         ("sr", {"width": "wide"}, "sr.width"),
-        ("sr", {"width": 0}, "width must be above 0"),
+        ("sr", {"width": 0}, "width must be from 1"),
+        ("sknn", {"max_clicks": 2**31}, "max_clicks must be from 1 to 200,000,000"),
         ("sknn", {"similarity": "euclid"}, "cosine"),
         ("vsknn", {"age_half_life": "nan"}, "age_half_life"),
         ("ht", {"weight_inv": -1}, "weight_inv"),
@@ -168,3 +171,14 @@ def test_a_bad_setting_is_refused_by_name(name, values, message):
 def test_settings_may_be_text():
     settings = model_settings("sknn", {"k": "7", "source_types": "view,cart"})
     assert (settings.k, settings.source_types) == (7, ("view", "cart"))
+
+
+def test_erasure_reaches_a_windows_clicks_from_before_the_login_and_the_items_shown():
+    engine = Engine(Setup(models={"pop": {"window": 9}}, policy=ListPolicy(repeats=False)))
+    clicks = [Click("", "their-session", user, "a", 0) for user in (None, "someone")]
+    engine.answer(sessions_of(clicks))
+
+    engine.erase(["someone"])
+
+    assert b"their-session" not in saved(engine)
+    assert b"someone" not in saved(engine)
