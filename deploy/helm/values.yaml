@@ -46,7 +46,7 @@ servers:
     cpuPercent: 70
 
 trainer:
-  # Models without a network, such as sr, need no trainer.
+  # It trains the network of settings.model. Models without one, such as sr, need no trainer.
   enabled: true
   gpu: true
   resources:

@@ -150,6 +150,17 @@ def test_alerts_look_at_their_own_release_only(everything):
         assert rule["expr"].count("{") == rule["expr"].count('{job="web/shop-nextclick"') > 0
 
 
+def test_a_release_without_a_trainer_has_no_alerts_about_training(everything):
+    def alerts(resources):
+        rules = alert_rules(resources["PrometheusRule", "shop-nextclick"]["spec"])
+        return {rule["alert"] for rule in rules}
+
+    without = chart(EVERYTHING | {"trainer.enabled": False})
+    assert ("Deployment", "shop-nextclick-trainer") not in without
+    left_out = alerts(everything) - alerts(without)
+    assert left_out == {"NextclickCheckpointStale", "NextclickTrainerStalled"}
+
+
 def test_the_dashboard_arrives_whole(everything):
     shipped = everything["ConfigMap", "shop-nextclick-dashboard"]["data"]["nextclick.json"]
     assert json.loads(shipped) == json.loads(DASHBOARD.read_text())

@@ -102,7 +102,7 @@ groups:
           summary: The {{ $labels.role }} at {{ $labels.instance }} refused a damaged checkpoint.
 
   # Only sessions of two clicks or more can be trained on, and scored clicks count just those.
-  - name: nextclick-learning
+  - name: nextclick-training
     rules:
       - alert: NextclickCheckpointStale
         expr: |
@@ -126,6 +126,8 @@ groups:
         annotations:
           summary: Clicks are coming in, but no trainer finishes an update.
 
+  - name: nextclick-quality
+    rules:
       - alert: NextclickRecallFalling
         expr: |
           sum by (job, model) (increase(nextclick_hits_total{job="nextclick"}[30m]))

@@ -27,7 +27,13 @@ metadata:
   name: {{ $name }}
   labels: {{ toJson $labels }}
 spec:
-  {{- .Files.Get "monitoring/alerts.yaml" | replace "job=\"nextclick\"" (printf "job=%q" $job) | nindent 2 }}
+  groups:
+    {{- $rules := .Files.Get "monitoring/alerts.yaml" | replace "job=\"nextclick\"" (printf "job=%q" $job) | fromYaml }}
+    {{- range $rules.groups }}
+    {{- if or $.Values.trainer.enabled (ne .name "nextclick-training") }}
+    {{- list . | toYaml | nindent 4 }}
+    {{- end }}
+    {{- end }}
 {{- end }}
 {{- if .Values.monitoring.dashboard }}
 ---
