@@ -1,7 +1,8 @@
 """`nextclick evaluate`: compare models on a log."""
 
+import sys
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, BinaryIO, Literal
 
@@ -68,19 +69,20 @@ def evaluate(
 
     result: console.Presentable
     if protocol == "ssrm":
-        from nextclick.pipeline.evaluation.paper import evaluate_paper
-
         if out or exclude or skip or warm_up or not repeats:
             raise NextclickError(
                 "--protocol ssrm fixes what is listed and scored, and takes none of --out, "
                 "--exclude, --no-repeats, --skip and --warm-up"
             )
+        from nextclick.pipeline.evaluation.paper import evaluate_paper
+
         clicks = read_log(log, log_options)
         console.print_reading(clicks)
         values = {name: settings.get(name, {}) for name in models}
         result = evaluate_paper(
             clicks,
             values,
+            networks=settings,
             format=log_options.format,
             top=top,
             seed=seed,
@@ -102,8 +104,8 @@ def evaluate(
         clicks = read_log(log, rules.reading(log_options))
         console.print_reading(clicks)
         evaluation = Evaluation(clicks, models, settings, rules)
-        with ExitStack() as stack:
-            file = stack.enter_context(out.open("wb")) if out else None
+        # What a user's own model prints must not end up in the JSON.
+        with out.open("wb") if out else nullcontext() as file, redirect_stdout(sys.stderr):
             _play(console.watched(evaluation), file, explain)
         result = evaluation.result()
     console.present(result, clicks, as_json, report)

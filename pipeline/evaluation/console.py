@@ -18,6 +18,7 @@ from nextclick.pipeline.evaluation.page import Page, Table
 from nextclick.pipeline.evaluation.prequential import Evaluation, Step
 from nextclick.pipeline.evaluation.results import live_table
 from nextclick.pipeline.logs.log import Log
+from nextclick.pipeline.terminal import printable
 
 SHOWN_BAD_ROWS = 5
 REFRESH_SECONDS = 0.5
@@ -32,7 +33,7 @@ class Presentable(Protocol):
 
 def say(line: str) -> None:
     """Print a line of progress."""
-    print(_printable(line), file=sys.stderr, flush=True)
+    print(printable(line), file=sys.stderr, flush=True)
 
 
 def print_reading(log: Log) -> None:
@@ -74,7 +75,7 @@ def watched(evaluation: Evaluation) -> Iterator[Step]:
     console = Console(stderr=True)
     pause = REFRESH_SECONDS if console.is_terminal else LINE_EVERY_SECONDS
     shown = 0.0 if console.is_terminal else time.monotonic()
-    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+    with Live(console=console, auto_refresh=False, transient=True) as live:
         for step in evaluation.steps():
             yield step
             if time.monotonic() - shown < pause:
@@ -100,10 +101,4 @@ def _rendered(table: Table) -> rich.table.Table:
 
 
 def _text(text: str, style: str = "") -> Text:
-    return Text(_printable(text), style)
-
-
-def _printable(text: str) -> str:
-    """Spell out control characters, which could drive the terminal, and those that it lacks."""
-    safe = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-    return safe.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
+    return Text(printable(text), style)

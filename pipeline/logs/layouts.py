@@ -25,7 +25,7 @@ class Layout:
     """Session ids for a set that has none, from its clicks in playing order."""
 
 
-def _split_at(gap_ms: int) -> pl.Expr:
+def split_at(gap_ms: int) -> pl.Expr:
     starts = (pl.col("timestamp").diff().abs() > gap_ms).fill_null(True)
     return pl.format("{}@{}", "user_id", starts.cum_sum().over("user_id"))
 
@@ -51,7 +51,7 @@ LAYOUTS = {
         columns={"item_id": "artist_name"},
         header=("user_id", "timestamp", "artist_id", "artist_name", "track_id", "track_name"),
         quoted=False,
-        sessions=_split_at(8 * HOUR),
+        sessions=split_at(8 * HOUR),
     ),
     "otto": Layout(
         # What OTTO calls a session is all that one user did in four weeks.

@@ -16,3 +16,8 @@ class Raising(Fixed):
 class NotANumber(Fixed):
     def recommend(self, session):
         return {session.items[0]: float("nan")}
+
+
+class Talkative(Fixed):
+    def learn(self, session):
+        print("learning")

@@ -65,6 +65,13 @@ def test_a_terminal_gets_a_live_table_that_stays_out_of_the_json(log):
     assert json.loads(result.stdout)["models"]["sr"]["versus"]["pop"]["recall"][0] > 0
 
 
+def test_what_a_model_prints_stays_out_of_the_json(log):
+    model = "tests.pipeline.evaluation.own_models:Talkative"
+    result = nextclick("evaluate", log, "--model", model, "--limit", 3, "--json")
+    assert json.loads(result.stdout)["clicks"] == 3
+    assert result.stderr.count("learning") == 3
+
+
 def test_the_tables_state_the_policy_and_the_settings(log):
     flags = ("--model", "sr,pop", "--exclude", "seen", "--set", "sr.window=900")
     text = nextclick("evaluate", log, *flags).stdout
@@ -87,6 +94,7 @@ def test_a_log_with_nothing_to_score_gives_nulls_and_no_zeros(tmp_path):
         ("--model sr --out {folder}/same --report {folder}/same", "another output"),
         ("--model sr --report {folder}/absent/report.html", "not a file that can be written"),
         ("--model sr --set window=5", "MODEL.SETTING=VALUE"),
+        ("--protocol ssrm --exclude seen", "fixes what is listed"),
         ("--model sr --explain", "needs --out"),
         ("--model sr --encoding runes", "unknown encoding"),
     ],
