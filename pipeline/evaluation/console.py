@@ -75,7 +75,7 @@ def watched(evaluation: Evaluation) -> Iterator[Step]:
     console = Console(stderr=True)
     pause = REFRESH_SECONDS if console.is_terminal else LINE_EVERY_SECONDS
     shown = 0.0 if console.is_terminal else time.monotonic()
-    with Live(console=console, auto_refresh=False, transient=True) as live:
+    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
         for step in evaluation.steps():
             yield step
             if time.monotonic() - shown < pause:

@@ -79,6 +79,6 @@ def test_a_flag_overrides_the_layout(read):
 
 def test_a_missing_or_unknown_format_is_named(read):
     with pytest.raises(NextclickError, match="no header row needs --header or --format"):
-        read(SAMPLES["yoochoose"][0] * 2)
+        read(SAMPLES["gowalla"][0])
     with pytest.raises(NextclickError, match="use one of diginetica"):
         read("", format="movies")
