@@ -33,6 +33,7 @@ SHOWN_PATHS = 40
 YEAR_1980_MS = 315_532_800_000
 
 Findings = Iterator[tuple[str, str]]
+Describer = Callable[[Settings, list[Record], int], Findings]
 
 
 def findings(settings: Settings, shown: int) -> Findings:
@@ -78,7 +79,7 @@ def _kafka(settings: Settings, shown: int) -> Findings:
     yield OK, f"Kafka at {settings.broker}, over {settings.security.protocol}"
     yield from _tried(partial(_topics, settings, cluster))
     existing = cluster.partition_counts()
-    samplers: dict[str, Any] = dict.fromkeys(settings.input.topics, _clicks)
+    samplers: dict[str, Describer] = dict.fromkeys(settings.input.topics, _clicks)
     if settings.catalogue.topic:
         samplers[settings.catalogue.topic] = _catalogue
     for topic, describe in samplers.items():
@@ -112,7 +113,7 @@ def _sample(
     settings: Settings,
     topic: str,
     partitions: int,
-    describe: Callable[[Settings, list[Record], int], Findings],
+    describe: Describer,
     shown: int,
 ) -> Findings:
     each = -(-SAMPLE // partitions)
@@ -122,7 +123,8 @@ def _sample(
         yield from describe(settings, records, shown)
     else:
         # Making the decoders shows a missing registry or library.
-        ClickDecoder(settings.input), CatalogueDecoder(settings.catalogue, settings.input.registry)
+        ClickDecoder(settings.input)
+        CatalogueDecoder(settings.catalogue, settings.input.registry)
         yield NOTE, f"{topic} is empty, so its layout is untried"
 
 

@@ -3,9 +3,10 @@
 import heapq
 import json
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from datetime import timedelta
+from typing import Any
 
 import msgspec
 
@@ -39,14 +40,12 @@ def messages(
 ) -> Iterator[Message]:
     """`visitor` is a session id or a user id."""
     topic = Topics(settings).dead_letters if dead_letters else settings.output_topic
-    decode: Callable[[bytes], Message] = msgspec.json.Decoder(
-        DeadLetter if dead_letters else Recommendation
-    ).decode
+    kind: Any = DeadLetter if dead_letters else Recommendation
 
     def wanted(records: Iterable[Record]) -> Iterator[Message]:
         for record in records:
             try:
-                message = decode(record.value or b"")
+                message = msgspec.json.decode(record.value or b"", type=kind)
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                 log.warning("%s, partition %d, offset %d is not nextclick's", *record[:3])
                 continue

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import MutableMapping, MutableSequence
 from functools import lru_cache
 from typing import Any
 
@@ -35,15 +36,16 @@ class ProtobufReader(FramedReader):
         header.from_bytes(io.BytesIO(value[:HEADER_BYTES]))
         return _plain(self._deserialiser(schema_id, *header.message_indexes or ())(value))
 
-    def _make_deserialiser(self, schema_id: int, first: int, *nested: int) -> ProtobufDeserializer:
+    def _make_deserialiser(self, schema_id: int, first: int, *nested: int) -> Any:
         pool = descriptor_pool.DescriptorPool()
-        self._load("record.proto", self._schema(schema_id, SERIALISED), pool)
-        message = list(pool.FindFileByName("record.proto").message_types_by_name.values())[first]
+        file = self._load("record.proto", self._schema(schema_id, SERIALISED), pool)
+        messages = pool.FindFileByName(file.name).message_types_by_name
+        message = messages[file.message_type[first].name]
         for index in nested:
             message = message.nested_types[index]
         return ProtobufDeserializer(GetMessageClass(message))
 
-    def _load(self, name: str, schema: Schema | None, pool: Any) -> None:
+    def _load(self, name: str, schema: Schema | None, pool: Any) -> Any:
         """Add a file to the pool, after those it imports. Well-known files need no schema."""
         if schema is None:
             compiled, referred = descriptor_pool.Default().FindFileByName(name).serialized_pb, {}
@@ -56,6 +58,7 @@ class ProtobufReader(FramedReader):
         for imported in file.dependency:
             self._load(imported, referred.get(imported), pool)
         pool.Add(file)
+        return file
 
 
 def _plain(message: Any) -> Any:
@@ -66,15 +69,15 @@ def _plain(message: Any) -> Any:
     """
     if message.DESCRIPTOR.file.name in PLAIN_IN_JSON:
         return MessageToDict(message)
-    plain = {}
+    plain: dict[str, Any] = {}
     for field in message.DESCRIPTOR.fields:
         if field.has_presence and not message.HasField(field.name):
             continue
         value = getattr(message, field.name)
-        if field.message_type and field.message_type.GetOptions().map_entry:
+        if isinstance(value, MutableMapping):
             values = field.message_type.fields_by_name["value"]
             plain[field.name] = {str(key): _single(values, value[key]) for key in value}
-        elif field.is_repeated:
+        elif isinstance(value, MutableSequence):
             plain[field.name] = [_single(field, each) for each in value]
         elif value or field.has_presence or field.type in (field.TYPE_BOOL, field.TYPE_ENUM):
             plain[field.name] = _single(field, value)

@@ -16,15 +16,17 @@ NamedFields = Annotated[dict[str, FieldPath], Field(max_length=MAX_NAMED_FIELDS)
 
 class RegistrySettings(Section):
     url: str | None = Field(
-        None,
+        default=None,
         pattern=r"^https?://[^@\s]+$",
         description="The Schema Registry, without credentials; several with commas.",
     )
-    username: str | None = Field(None, description="For HTTP basic authentication.")
-    password: SecretStr | None = Field(None, description="For HTTP basic authentication.")
-    ca_file: FilePath | None = Field(None, description="The authority behind its certificate.")
-    cert_file: FilePath | None = Field(None, description="A client certificate, in PEM.")
-    key_file: FilePath | None = Field(None, description="The client certificate's key.")
+    username: str | None = Field(default=None, description="For HTTP basic authentication.")
+    password: SecretStr | None = Field(default=None, description="For HTTP basic authentication.")
+    ca_file: FilePath | None = Field(
+        default=None, description="The authority behind its certificate."
+    )
+    cert_file: FilePath | None = Field(default=None, description="A client certificate, in PEM.")
+    key_file: FilePath | None = Field(default=None, description="The client certificate's key.")
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -38,27 +40,34 @@ class RegistrySettings(Section):
 class ClickLayout(Section):
     """A field is named by its path, such as `product.sku` or `items.0.id`. "" names none."""
 
-    format: Format = Field("json", description="How a record's value is encoded.")
-    item_field: FieldPath = Field("item_id", description="The path of the item's id.")
-    session_field: str = Field("session_id", description="The path of the session's id.")
-    user_field: str = Field("user_id", description="The path of the user's id.")
-    anonymous_ids: list[str] = Field([], description='User ids that mean no user, such as "0".')
-    event_id_field: str = Field("event_id", description="The path of the event's id.")
-    time_field: str = Field("timestamp", description="The path of the time: ISO 8601 or a number.")
-    time_unit: TimeUnit = Field("ms", description="The unit of a time that is a number.")
-    type_field: str = Field("event_type", description="The path of the event's type.")
-    event_types: list[str] = Field([], description="The types that are clicks; empty for all.")
+    format: Format = Field(default="json", description="How a record's value is encoded.")
+    item_field: FieldPath = Field(default="item_id", description="The path of the item's id.")
+    session_field: str = Field(default="session_id", description="The path of the session's id.")
+    user_field: str = Field(default="user_id", description="The path of the user's id.")
+    anonymous_ids: list[str] = Field(
+        default=[], description='User ids that mean no user, such as "0".'
+    )
+    event_id_field: str = Field(default="event_id", description="The path of the event's id.")
+    time_field: str = Field(
+        default="timestamp", description="The path of the time: ISO 8601 or a number."
+    )
+    time_unit: TimeUnit = Field(default="ms", description="The unit of a time that is a number.")
+    type_field: str = Field(default="event_type", description="The path of the event's type.")
+    event_types: list[str] = Field(
+        default=[], description="The types that are clicks; empty for all."
+    )
     context_fields: NamedFields | None = Field(
-        None,
+        default=None,
         description="Names and paths of what models may know of a click. "
         "Unset: the `context` object if item_field is `item_id`, and otherwise nothing.",
     )
-    consent_field: str = Field("consent", description="The path of the visitor's consent.")
+    consent_field: str = Field(default="consent", description="The path of the visitor's consent.")
     consent_values: list[str] = Field(
-        ["true", "1", "yes", "granted"], description="The values that give consent, in any case."
+        default=["true", "1", "yes", "granted"],
+        description="The values that give consent, in any case.",
     )
     assume_consent: bool | None = Field(
-        None,
+        default=None,
         description="Whether a click that lacks the field has consent. "
         "Unset: yes, unless consent_field names a field of your own.",
     )
@@ -73,13 +82,18 @@ class ClickLayout(Section):
 
 
 class InputSettings(ClickLayout):
-    topics: list[TopicName] = Field(["clicks"], min_length=1, description="The topics of clicks.")
-    layouts: dict[TopicName, ClickLayout] = Field(
-        {}, description="Per topic, the format and fields in which it differs from the rest."
+    topics: list[TopicName] = Field(
+        default=["clicks"], min_length=1, description="The topics of clicks."
     )
-    max_record_bytes: int = Field(65_536, ge=1, description="A larger record is a dead letter.")
+    layouts: dict[TopicName, ClickLayout] = Field(
+        default={},
+        description="Per topic, the format and fields in which it differs from the rest.",
+    )
+    max_record_bytes: int = Field(
+        default=65_536, ge=1, description="A larger record is a dead letter."
+    )
     registry: RegistrySettings = Field(
-        RegistrySettings(), description="The Schema Registry, for clicks and the catalogue."
+        default=RegistrySettings(), description="The Schema Registry, for clicks and the catalogue."
     )
 
     @model_validator(mode="before")
@@ -105,22 +119,34 @@ class InputSettings(ClickLayout):
 
 
 class CatalogueSettings(Section):
-    topic: TopicName | None = Field(None, description="A compacted topic, keyed by item.")
-    format: Format = Field("json", description="How a record's value is encoded.")
-    key_format: Literal["text"] | Format = Field("text", description="How its key is encoded.")
-    key_field: str = Field("", description="The path of the item's id in a key that has fields.")
-    available_field: str = Field("available", description="The path of the item's availability.")
-    available_values: list[str] = Field(
-        [], description="The values that mean available. Empty: true, yes, or a number above 0."
+    topic: TopicName | None = Field(default=None, description="A compacted topic, keyed by item.")
+    format: Format = Field(default="json", description="How a record's value is encoded.")
+    key_format: Literal["text"] | Format = Field(
+        default="text", description="How its key is encoded."
     )
-    published_field: str = Field("published", description="The path of its publication time.")
-    time_unit: TimeUnit = Field("ms", description="The unit of a time that is a number.")
+    key_field: str = Field(
+        default="", description="The path of the item's id in a key that has fields."
+    )
+    available_field: str = Field(
+        default="available", description="The path of the item's availability."
+    )
+    available_values: list[str] = Field(
+        default=[],
+        description="The values that mean available. Empty: true, yes, or a number above 0.",
+    )
+    published_field: str = Field(
+        default="published", description="The path of its publication time."
+    )
+    time_unit: TimeUnit = Field(default="ms", description="The unit of a time that is a number.")
     attribute_fields: NamedFields | None = Field(
-        None, description="Names and paths of its attributes. Unset: the `attributes` object."
+        default=None,
+        description="Names and paths of its attributes. Unset: the `attributes` object.",
     )
     max_age_hours: float | None = Field(
-        None, gt=0, le=1e6, description="An item published longer ago is not listed."
+        default=None, gt=0, le=1e6, description="An item published longer ago is not listed."
     )
     max_items: int = Field(
-        5_000_000, ge=1, description="With this many entries held, further items' are refused."
+        default=5_000_000,
+        ge=1,
+        description="With this many entries held, further items' are refused.",
     )

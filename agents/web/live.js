@@ -14,6 +14,7 @@ const share = (value) => (value === null ? "–" : value.toFixed(3));
 const samples = [];
 const modelNames = [];
 let listed = null;
+let latestRequest = null;
 // Held in memory only, and sent only as a header.
 let token = "";
 
@@ -93,7 +94,7 @@ function showTiles(statuses) {
   const [p50, p99] = [0.5, 0.99].map((q) => quantile(counts, statuses[0].latency_bounds_ms, q));
   const seconds = (later.time - earlier.time) / 1000;
   byId("rate").textContent = seconds ? whole(sum(counts) / seconds) : "–";
-  byId("latency").textContent = sum(counts) ? `${p50} / ${p99} ms` : "–";
+  byId("latency").textContent = sum(counts) ? `${p50} / ${p99}` : "–";
   for (const key of ["lag", "clicks", "rejected"]) {
     byId(key).textContent = whole(sum(statuses.map((status) => status[key])));
   }
@@ -174,15 +175,20 @@ function listEntry(item, at) {
   button.title = "Click this item next";
   button.onclick = () => tryItems([...listed.clicked, item]);
   const entry = element("li", "");
-  entry.append(button, element("small", `${share(listed.scores[at])} · ${listed.reasons[at].join(", ")}`));
+  const reasons = listed.reasons[at].join(", ");
+  entry.append(button, element("small", `${share(listed.scores[at])} · ${reasons}`));
   return entry;
 }
 
 async function showList(request) {
+  latestRequest = request;
+  await Promise.allSettled([request]);
+  if (request !== latestRequest) return;
   try {
     listed = await request;
-    const clicked = listed.clicked.length ? `after ${listed.clicked.join(" → ")}` : "for a new visitor";
-    byId("outcome").textContent = `By ${listed.model}, ${clicked}. Click an item to go on.`;
+    const path = listed.clicked.join(" → ");
+    const visitor = path ? `after ${path}` : "for a new visitor";
+    byId("outcome").textContent = `By ${listed.model}, ${visitor}. Click an item to go on.`;
     byId("list").replaceChildren(...listed.items.map(listEntry));
   } catch (error) {
     byId("outcome").textContent = error.message;

@@ -12,8 +12,9 @@ from nextclick.agents.web.responses import Problem
 
 Json = dict[str, Any]
 
+TEXT = {"text/plain": {"schema": {"type": "string"}}}
 PROBLEMS = {
-    400: "The request is malformed or past a limit.",
+    400: "The request is malformed or past a limit. In plain text if HTTP itself is.",
     401: "The token is missing or wrong.",
     403: "No token is set, and the request is not this machine's own.",
     404: "There is no such open session.",
@@ -63,16 +64,13 @@ def description() -> Json:
 def _guarded(summary: str, schema: Json, *problems: int) -> Json:
     responses = {"200": {"description": summary, "content": _json(schema)}}
     for status in sorted([*problems, 401, 403, 503]):
-        responses[str(status)] = {
-            "description": PROBLEMS[status],
-            "content": _json(_named(Problem)),
-        }
+        content = _json(_named(Problem)) | (TEXT if status == 400 else {})
+        responses[str(status)] = {"description": PROBLEMS[status], "content": content}
     return {"summary": summary, "responses": responses}
 
 
 def _open(summary: str, *statuses: int) -> Json:
-    text = {"description": "Plain text.", "content": {"text/plain": {"schema": {"type": "string"}}}}
-    responses = {str(status): text for status in statuses}
+    responses = {str(status): {"description": summary, "content": TEXT} for status in statuses}
     return {"get": {"summary": summary, "security": [], "responses": responses}}
 
 

@@ -6,13 +6,14 @@ from nextclick.agents.section import Section
 
 
 class HttpSettings(Section):
-    host: str = Field("127.0.0.1", description="The address to listen on.")
-    port: int = Field(6066, ge=0, le=65535, description="0 takes a free one.")
+    host: str = Field(default="127.0.0.1", description="The address to listen on.")
+    port: int = Field(default=6066, ge=0, le=65535, description="0 takes a free one.")
     advertised_host: str | None = Field(
-        None, description="The name under which other servers reach this one."
+        default=None, description="The name under which other servers reach this one."
     )
     token: SecretStr | None = Field(
-        None, description="The bearer token for all but health and metrics; one for all servers."
+        default=None,
+        description="The bearer token for all but health and metrics; one for all servers.",
     )
 
     @field_validator("token")

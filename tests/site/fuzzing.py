@@ -1,0 +1,50 @@
+"""Damaged records, and what must hold of whatever a decoder makes of them."""
+
+from contextlib import suppress
+
+import msgspec
+
+from nextclick.agents.decoding.clicks import RejectedError, WithoutConsent
+from nextclick.agents.formats import HOP, Arrival
+from nextclick.models.catalogue import Catalogue, Entry
+from nextclick.models.sessions import MAX_ID_LENGTH
+from nextclick.models.vocabulary import Vocabulary
+
+NOW = 1_800_000_000_000
+PIECES = [b"", b"\0", b"\xff" * 9, b'"', b"\\ud83d", b"-", b"e999", b"9" * 300, b"[" * 999, b"null"]
+
+
+def mutations(record, count, draws, keep=0):
+    """Yield the record with a few places after its first `keep` bytes changed or cut."""
+    for _ in range(count):
+        damaged = bytearray(record)
+        for _ in range(draws.randint(1, 3)):
+            at = draws.randint(keep, len(damaged))
+            piece = draws.choice([draws.choice(PIECES), draws.randbytes(1)])
+            damaged[at : at + draws.choice([0, 1, 1, 4, 999])] = piece
+        yield bytes(damaged)
+
+
+def assert_sound_click(decoder, topic, value):
+    with suppress(RejectedError):
+        click = decoder.decode(topic, value, NOW, "position")
+        if isinstance(click, WithoutConsent):
+            click = click.click
+        else:
+            assert click.session_id or click.user_id
+        assert click.item_id
+        for text in (click.event_id, click.session_id, click.user_id, click.item_id):
+            assert text is None or 0 < len(text) <= MAX_ID_LENGTH
+        assert 0 <= click.timestamp <= NOW + 300_000
+        bundle = HOP.encode([Arrival("origin", 0, NOW, click)])
+        assert HOP.decode(bundle)[0].click == click
+        assert len(bundle) < 10_000
+
+
+def assert_sound_entry(decoder, key, value):
+    with suppress(RejectedError):
+        item_id, entry = decoder.decode(key, value)
+        assert msgspec.json.decode(msgspec.json.encode(entry), type=Entry | None) == entry
+        items = Vocabulary()
+        items.add([item_id])
+        Catalogue(items, max_age_ms=10**12).update(item_id, entry)
