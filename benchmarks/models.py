@@ -2,7 +2,7 @@
 
     python -m benchmarks.models speed globo.parquet       compiled against plain Python
     python -m benchmarks.models scale globo-2m.parquet    a whole log against its first tenth
-    python -m benchmarks.models catalogue                 a million items against ten thousand
+    python -m benchmarks.models catalogue                 a million items against twenty thousand
 
 The logs have no categories, so `attribute` is given 100 that are made from the item ids.
 """
@@ -66,8 +66,8 @@ def scale(log: Path, first: int = 200_000, models: str = ALL) -> None:
 
 
 @app.command()
-def catalogue(clicks: int = 2_000_000, items: int = 1_000_000, models: str = ALL) -> None:
-    """Made-up sessions over a small and a large catalogue."""
+def catalogue(clicks: int = 2_000_000, items: int = 2_000_000, models: str = ALL) -> None:
+    """Made-up sessions over a small and a large catalogue, of which about half gets clicked."""
     small = _play(_engine(models), _made_up(clicks // 10, items // 100))
     engine = _engine(models)
     _compare(("small µs", small), ("large µs", _play(engine, _made_up(clicks, items))), engine)

@@ -16,8 +16,9 @@ from nextclick.models.neighbours.session_index import (
 )
 from nextclick.models.neighbours.voting import COSINE, DICE, JACCARD, Weighting, halving, votes
 from nextclick.models.recommender import Recommender, World
+from nextclick.models.rules.sizes import MAX_PER_CLICK, MAX_SIZE, require_sizes
 from nextclick.models.rules.tally import Tally, tally_for
-from nextclick.models.settings import ModelSettings, require_positive
+from nextclick.models.settings import ModelSettings
 
 SIMILARITIES = {"cosine": COSINE, "jaccard": JACCARD, "dice": DICE}
 
@@ -36,7 +37,8 @@ class KnnSettings(ModelSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_positive(self, "k", "sample", "steps", "max_clicks")
+        require_sizes(self, MAX_PER_CLICK, "k", "sample", "steps")
+        require_sizes(self, MAX_SIZE, "max_clicks")
 
 
 class SessionKnn(Recommender):

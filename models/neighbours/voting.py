@@ -43,26 +43,10 @@ def votes(
     items, distances, weights = _query(session, weighting.by_position)
     similarities = found.overlaps[: find(index, items, weights, found)]
     _normalise(index, found.sessions, similarities, len(items), weighting)
-    floor, ties = _kth_largest(similarities, weighting.k)
-    clicks, sessions, sums, touched = index.clicks, index.sessions, tally.sums, tally.items
-    by_match, by_distance = weighting.by_match, weighting.by_distance
-    count = 0
-    for at in range(len(similarities)):
-        # Neighbours come most recent first, which settles ties.
-        ties -= similarities[at] == floor
-        if similarities[at] < floor or (similarities[at] == floor and ties < 0):
-            continue
-        vote = similarities[at] * by_match[min(distances[found.matches[at]], len(by_match) - 1)]
-        anchor = clicks[found.anchors[at]]["step"]
-        position = sessions[found.sessions[at]]["latest"]
-        while position:
-            click = clicks[np.uint32(position)]
-            distance = np.uint32(min(abs(click["step"] - anchor), len(by_distance) - 1))
-            count = credit(sums, touched, count, click["item"], vote * by_distance[distance])
-            position = click["earlier"]
-    voted, scores = collect(tally, count)
+    voters = _keep_nearest(index, found, len(similarities), distances, weighting)
+    voted, scores = collect(tally, _vote(index, found, voters, weighting.by_distance, tally))
     if weighting.idf:
-        for at in range(count):
+        for at in range(len(voted)):
             rarity = np.log1p(index.counters[SESSIONS] / index.items[voted[at]]["sessions"])
             scores[at] *= rarity**weighting.idf
     return voted, scores
@@ -105,6 +89,47 @@ def _normalise(
 
 
 @kernel
+def _keep_nearest(
+    index: Index, found: Neighbours, count: int, distances: Numbers, weighting: Weighting
+) -> int:
+    """Rewrite `found` for `_vote` with the k nearest neighbours, and return their count."""
+    slots, similarities, matches, anchors = found
+    clicks, sessions, by_match = index.clicks, index.sessions, weighting.by_match
+    floor, ties = _kth_largest(similarities[:count], weighting.k)
+    kept = np.uint64(0)
+    for at in range(count):
+        similarity, distance = similarities[at], distances[np.uint32(matches[at])]
+        slots[kept] = sessions[np.uint32(slots[at])]["latest"]
+        similarities[kept] = similarity * by_match[np.uint32(min(distance, len(by_match) - 1))]
+        anchors[kept] = clicks[np.uint32(anchors[at])]["step"]
+        # Neighbours come most recent first, which settles ties.
+        ties -= similarity == floor
+        kept += np.uint64((similarity > floor) | ((similarity == floor) & (ties >= 0)))
+    return int(np.int64(kept))
+
+
+@kernel
+def _vote(index: Index, found: Neighbours, voters: int, by_distance: Doubles, tally: Tally) -> int:
+    """Credit all items of the voters, and return the tally's count.
+
+    Each round takes one click of every voter, so that no read has to wait for the one before.
+    """
+    positions, weights, _, shared_steps = found
+    clicks, sums, touched = index.clicks, tally.sums, tally.items
+    count = 0
+    while voters:
+        left = np.uint64(0)
+        for at in range(voters):
+            click, weight, step = clicks[np.uint32(positions[at])], weights[at], shared_steps[at]
+            distance = np.uint32(min(abs(click["step"] - step), len(by_distance) - 1))
+            count = credit(sums, touched, count, click["item"], weight * by_distance[distance])
+            positions[left], weights[left], shared_steps[left] = click["earlier"], weight, step
+            left += np.uint64(click["earlier"] != 0)
+        voters = int(np.int64(left))
+    return count
+
+
+@kernel
 def _kth_largest(values: Doubles, k: int) -> tuple[float, int]:
     """Return it, and how many values equal to it are among the k largest."""
     if len(values) <= k:
@@ -121,9 +146,9 @@ def _kth_largest(values: Doubles, k: int) -> tuple[float, int]:
             equal += pool[at] == pivot
         if above < k <= above + equal:
             return pivot, k - above
-        upwards, kept = k <= above, 0
+        direction, kept = 1.0 if k <= above else -1.0, 0
         for at in range(size):
             value = pool[at]
             pool[np.uint64(kept)] = value
-            kept += value > pivot if upwards else value < pivot
-        size, k = kept, k if upwards else k - above - equal
+            kept += (value - pivot) * direction > 0
+        size, k = kept, k if k <= above else k - above - equal

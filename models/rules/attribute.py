@@ -19,9 +19,9 @@ from nextclick.models.rules.pair_table import (
     row_of,
     truncate,
 )
+from nextclick.models.rules.sizes import MAX_SIZE, require_sizes
 from nextclick.models.rules.tally import Tally, collect, credit_all, tally_for
 from nextclick.models.sessions import Session
-from nextclick.models.settings import require_positive
 
 Value = tuple[str, str]
 """An attribute's name and one of its values."""
@@ -37,7 +37,7 @@ class AttributeSettings(TableSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_positive(self, "max_values")
+        require_sizes(self, MAX_SIZE, "max_values")
 
 
 class Attribute(Recommender):
@@ -64,7 +64,7 @@ class Attribute(Recommender):
                     sources.append(self._sources[value])
             bounds.append(len(sources))
         self._tally = tally_for(self.world.items.capacity, self._tally)
-        pairs = self._table.arrays(max(self.settings.max_values, len(self._sources)) + 1)
+        pairs = self._table.arrays(self._rows())
         columns = np.array(sources, np.int64), np.array(bounds, np.int64)
         _process(batch.rows, lists, pairs, self._tally, *columns)
 
@@ -78,6 +78,10 @@ class Attribute(Recommender):
     def restore(self, state: State) -> None:
         self._sources = OrderedDict(unpacked(state["values"], list[tuple[Value, int]]))
         self._table.restore(part("table", state))
+
+    def _rows(self) -> int:
+        """Room for all values, in powers of two so that the table seldom has to grow."""
+        return 1 << len(self._sources).bit_length()
 
     def _values(self, session: Session) -> list[Value]:
         values = list(session.context.items()) if session.context else []

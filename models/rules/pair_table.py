@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 from nextclick.models.arrays import Doubles, Flags, Floats, Longs, Numbers, State, grown
 from nextclick.models.compiled import kernel
 from nextclick.models.errors import NextclickError
-from nextclick.models.settings import ModelSettings, require_positive
+from nextclick.models.rules.sizes import MAX_PER_CLICK, MAX_SIZE, require_sizes
+from nextclick.models.settings import ModelSettings
 from nextclick.models.vocabulary import UNKNOWN
 
 HEAD = np.dtype(
@@ -40,7 +41,8 @@ class TableSettings(ModelSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_positive(self, "width", "max_pairs")
+        require_sizes(self, MAX_PER_CLICK, "width")
+        require_sizes(self, MAX_SIZE, "max_pairs")
 
 
 class Pairs(NamedTuple):

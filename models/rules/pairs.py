@@ -8,7 +8,7 @@ from nextclick.models.compiled import kernel
 from nextclick.models.lists import Lists, select
 from nextclick.models.recommender import Recommender, World
 from nextclick.models.rules.pair_table import Pairs, PairTable, TableSettings, add, row_of
-from nextclick.models.settings import require_positive
+from nextclick.models.rules.sizes import MAX_PER_CLICK, require_sizes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,7 +18,7 @@ class RuleSettings(TableSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_positive(self, "steps")
+        require_sizes(self, MAX_PER_CLICK, "steps")
 
 
 class PairModel(Recommender):

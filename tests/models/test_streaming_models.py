@@ -1,9 +1,13 @@
 from collections import Counter
+from dataclasses import fields
+from pathlib import Path
 
 import pytest
 
+from benchmarks.models_reference import REFERENCES
 from nextclick.models.catalogue import Entry
 from nextclick.models.conformance import made_up_sessions
+from nextclick.models.registry import MODELS, model_class
 from tests.models.clicks import asked, click, engine_of, scores, sessions_of, visits
 
 
@@ -97,3 +101,9 @@ def test_beer_is_rewarded_by_a_sessions_own_next_click_only():
     assert outcomes([own[0], *other]) == [[0, 0]]
     assert outcomes(own[1:]) == [[1, 0]]
     assert outcomes(visits("a z")) == [[1, 1]]
+
+
+def test_every_model_and_every_streaming_setting_is_documented():
+    page = (Path(__file__).parents[2] / "docs/models.md").read_text()
+    settings = [each.name for name in REFERENCES for each in fields(model_class(name).Settings)]
+    assert [name for name in (*MODELS, *settings) if f"`{name}`" not in page] == []
