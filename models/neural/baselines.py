@@ -8,7 +8,7 @@ from nextclick.models.neural.network import QUERY_GAIN, Network, Prefixes, Recur
 from nextclick.models.neural.settings import NetworkSettings
 from nextclick.models.neural.ssrm import Bse
 
-SCORE_PENALTY = 0.5
+SCORE_PENALTY = 0.02
 """BPR-max's weight on the squared scores of negatives."""
 
 
