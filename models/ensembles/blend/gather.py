@@ -5,30 +5,25 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nextclick.models.arrays import Flags, Floats, Longs, Numbers
+from nextclick.models.arrays import Floats, Longs, Numbers
 from nextclick.models.batch import Rows
 from nextclick.models.compiled import kernel
-from nextclick.models.ensembles.blend import features as f
-from nextclick.models.ensembles.blend import pool as p
+from nextclick.models.ensembles.blend import columns as col
+from nextclick.models.ensembles.blend import rules
 from nextclick.models.ensembles.blend.activity import count_click, describe
-from nextclick.models.ensembles.blend.features import Slates
+from nextclick.models.ensembles.blend.advisers import Advice, add_advice, describe_by_ssrm
+from nextclick.models.ensembles.blend.features import Slates, encode, tabulate
 from nextclick.models.ensembles.blend.habits import add_history, add_session, distinct
-from nextclick.models.ensembles.blend.history import MINUTE, Visits, add_visit, read_visits
+from nextclick.models.ensembles.blend.history import Visits, add_visit, read_visits
 from nextclick.models.ensembles.blend.neighbours import add_neighbours
 from nextclick.models.ensembles.blend.pending import STEP_EVERY, Examples, Waiting, hold, resolve
-from nextclick.models.ensembles.blend.pool import Pool
-from nextclick.models.ensembles.blend.rules import (
-    REACH,
-    add_rules,
-    add_taste,
-    add_walk,
-    learn_pairs,
-)
+from nextclick.models.ensembles.blend.pool import Pool, clear, mix, strongest
 from nextclick.models.lists import Lists, select
 from nextclick.models.neighbours import session_index
 from nextclick.models.neighbours.session_index import SPAN, Index
 from nextclick.models.rules.pair_table import Pairs
-from nextclick.models.served.vectors import dot
+from nextclick.models.sessions import MINUTE
+from nextclick.models.vocabulary import UNKNOWN
 
 
 class Memory(NamedTuple):
@@ -43,28 +38,15 @@ class Memory(NamedTuple):
     examples: Examples
 
 
-class Advice(NamedTuple):
-    """What the members that work a batch at a time say about each row."""
-
-    trending: Numbers
-    trending_shares: Floats
-    proposed: Numbers
-    """SSRM's best items."""
-    queries: Floats
-    """These have no columns while there is no checkpoint."""
-    vectors: Floats
-    item_rows: Numbers
-
-
 class Desk(NamedTuple):
-    """Scratch space, and the slates of the rows gathered in one call."""
+    """Scratch space for one answer, and the slates of the rows gathered in one call."""
 
-    used: Flags
-    """By source."""
     pool: Pool
     trail: NDArray[Any]
     table: Floats
+    scales: Floats
     facts: Floats
+    fact_scales: Floats
     slates: Slates
     reasons: Numbers
     rows: Numbers
@@ -78,21 +60,54 @@ def gather(
 
     Returns the next row, the number of slates, and whether the step is due.
     """
-    count, room = 0, np.empty(REACH + 1, np.int32)
+    pairs, sessions, visits, activity, clicks, waiting, examples = memory
+    pool, trail, table, scales, facts, fact_scales, slates, reasons, gathered = desk
+    room, chosen = np.empty(rules.REACH + 1, np.int32), np.empty(len(table), np.int32)
+    count = 0
     for row in range(first, len(rows.end)):
-        teaches = rows.weights[row] > 0
-        recent = distinct(rows.items[rows.start[row] : rows.end[row]], room)
+        start, end = max(rows.start[row], rows.end[row] - SPAN), rows.end[row]
+        session = rows.items[start:end]
+        recent = room[: distinct(session, room)]
+        teaches = rows.weights[row] > 0 and recent[0] != UNKNOWN
         if teaches:
-            _learn(memory, rows, row, recent)
+            clicks[0] += 1
+            resolve(waiting, examples, rows, row)
+            _count(pairs, activity, session, recent, clicks[0])
+            session_index.add(sessions, rows, row)
+            add_visit(visits, rows, row)
         if lists.wanted[row]:
-            size = _consult(memory, advice, desk, rows, row, recent)
-            _fill_slate(memory, advice, desk, lists, row, recent, size, count)
+            # 1. Every source adds its items and its evidence to the pool.
+            size = add_session(session, rows.times[start:end], pool, facts[0])
+            known = read_visits(visits, rows.users[row], trail)
+            if pool.says[col.HISTORY] > 0 and known > 0:
+                minute = rows.times[end - 1] // MINUTE
+                size = add_history(trail[:known], recent, minute, pool, size, facts[0])
+            if pool.says[col.RULES]:
+                size = rules.add_rules(pairs, recent, clicks[0], pool, size)
+            if pool.says[col.NEIGHBOURS]:
+                own_key = rows.keys[row] ^ ((rows.lengths[row] - 1) // SPAN)
+                size = add_neighbours(sessions, recent, own_key, pool, size)
+            if pool.says[col.WALK]:
+                size = rules.add_walk(pairs, pool, size)
+            size = add_advice(advice, row, pool, size)
+            # 2. The leaders of the mixture become candidates.
+            mix(pool, size, lists, row)
+            found = slates.sizes[count] = strongest(pool, size, chosen)
+            tabulate(pool, chosen[:found], table, slates.items[count], reasons[count])
+            # 3. They get the features that would be too costly for the whole pool.
+            candidates = slates.items[count, :found]
+            _describe(pairs, activity, clicks[0], recent, pool, candidates, table, facts)
+            if len(advice.queries):
+                describe_by_ssrm(advice, row, recent[0], candidates, table)
+            clear(pool, size)
+            encode(table, scales, slates.features[count])
+            encode(facts, fact_scales, slates.facts[count : count + 1])
             if teaches:
-                hold(memory.waiting, rows, row, desk.slates, count)
-            desk.rows[count] = row
+                hold(waiting, rows, row, slates, count)
+            gathered[count] = row
             count += 1
-        due = teaches and memory.clicks[0] % STEP_EVERY == 0
-        if due or count == len(desk.rows):
+        due = teaches and clicks[0] % STEP_EVERY == 0
+        if due or count == len(gathered):
             return row + 1, count, due
     return len(rows.end), count, False
 
@@ -100,132 +115,50 @@ def gather(
 @kernel
 def publish(desk: Desk, chances: Floats, lists: Lists) -> None:
     """Make the gathered rows' lists from their candidates' chances."""
-    sizes, items, reasons, slots = (
-        desk.slates.sizes,
-        desk.slates.items,
-        desk.reasons,
-        desk.pool.slots,
-    )
+    items, reasons, by_item = desk.slates.items, desk.reasons, desk.pool.slots
     for at in range(len(chances)):
-        row, size = desk.rows[at], sizes[at]
+        row, size = desk.rows[at], desk.slates.sizes[at]
         select(lists, row, items[at, :size], chances[at, :size])
         for place in range(size):
-            slots[items[at, place]] = reasons[at, place]
+            by_item[items[at, place]] = reasons[at, place]
         for place in range(lists.sizes[row]):
-            lists.sources[row, place] = slots[lists.items[row, place]]
+            lists.sources[row, place] = by_item[lists.items[row, place]]
         for place in range(size):
-            slots[items[at, place]] = 0
+            by_item[items[at, place]] = 0
 
 
 @kernel
-def _learn(memory: Memory, rows: Rows, row: int, recent: Numbers) -> None:
-    first, last = rows.start[row], rows.end[row] - 1
-    moved = last > first and rows.items[last] != rows.items[last - 1]
-    returning = False
-    for at in range(first, last - 1):
-        returning |= rows.items[at] == recent[0]
-    memory.clicks[0] += 1
-    resolve(memory.waiting, memory.examples, rows, row)
-    if recent[0] == 0:
-        return
-    if moved or last == first:
-        count_click(memory.activity, recent[0], memory.clicks[0], moved, returning)
-    if moved:
-        learn_pairs(memory.pairs, recent)
-    session_index.add(memory.sessions, rows, row)
-    add_visit(memory.visits, rows, row)
-
-
-@kernel
-def _consult(
-    memory: Memory, advice: Advice, desk: Desk, rows: Rows, row: int, recent: Numbers
-) -> int:
-    """Fill the pool from every source, note the click's facts, and return the pool's size."""
-    pool, used, facts = desk.pool, desk.used, desk.facts
-    first, end = max(rows.start[row], rows.end[row] - SPAN), rows.end[row]
-    size = add_session(rows.items[first:end], rows.times[first:end], pool, 1)
-    facts[0], facts[1] = rows.lengths[row] - 1, size - 2
-    if end - first > 1:
-        pause = abs(rows.times[end - 1] - rows.times[end - 2])
-        facts[2] = pause / 16_000
-        facts[3] = rows.items[end - 1] == rows.items[end - 2]
-    facts[4] = 8 * (end - first - size + 1) / (end - first)
-    minute = rows.times[end - 1] // MINUTE
-    trail = desk.trail[: read_visits(memory.visits, rows.users[row], desk.trail)]
-    if used[p.HISTORY] and len(trail):
-        size = add_history(trail, recent, minute, pool, size)
-        facts[5], facts[6] = len(trail), 8 * max(len(trail) - size + 1, 0) / len(trail)
-        if len(trail) > 1:
-            facts[7] = abs(minute - trail[1]["minute"]) / 16
-    slot = pool.slots[recent[0]]
-    facts[8], facts[9] = pool.evidence[slot, p.SESSION_CLICKS], pool.evidence[slot, p.VISITS]
-    facts[10] = memory.pairs.heads[recent[0]]["total"] / 4
-    facts[11] = memory.pairs.heads[recent[0]]["size"]
-    if len(recent) > 1:
-        facts[12] = memory.pairs.heads[recent[1]]["total"] / 4
-    describe(memory.activity, recent[0], memory.clicks[0], facts.reshape(1, -1), 0, 14)
-    if used[p.TASTE] and len(trail) > len(recent):
-        size = add_taste(memory.pairs, pool, size)
-    if used[p.RULES]:
-        size = add_rules(memory.pairs, recent, pool, size)
-    if used[p.NEIGHBOURS]:
-        own_key = rows.keys[row] ^ ((rows.lengths[row] - 1) // SPAN)
-        size = add_neighbours(memory.sessions, recent, own_key, pool, size)
-    if len(recent) > 1:
-        facts[13] = pool.evidence[pool.slots[recent[1]], p.NEIGHBOURS] * 64
-    if used[p.WALK]:
-        size = add_walk(memory.pairs, pool, size)
-    for place in range(advice.trending.shape[1]):
-        slot, size = p.enter(pool.slots, pool.items, size, advice.trending[row, place])
-        pool.evidence[slot, p.TRENDING] = advice.trending_shares[row, place]
-    for place in range(advice.proposed.shape[1]):
-        slot, size = p.enter(pool.slots, pool.items, size, advice.proposed[row, place])
-        pool.evidence[slot, p.SSRM] = 0.3 / (1 + place)
-    return size
-
-
-@kernel
-def _fill_slate(
-    memory: Memory,
-    advice: Advice,
-    desk: Desk,
-    lists: Lists,
-    row: int,
-    recent: Numbers,
-    size: int,
-    at: int,
+def _count(
+    pairs: Pairs, activity: NDArray[Any], session: Numbers, recent: Numbers, now: int
 ) -> None:
-    pool, table, slates = desk.pool, desk.table, desk.slates
-    p.mix(pool, size)
-    for slot in range(size):
-        pool.mixture[slot] += 0.1 * pool.evidence[slot, p.FAR_WALK]
-    p.forbid(pool, size, lists, row)
-    chosen = np.empty(len(table), np.int32)
-    count = slates.sizes[at] = p.strongest(pool, size, chosen)
-    items = slates.items[at]
-    f.tabulate(pool, chosen[:count], table, items, desk.reasons[at])
-    items[count:] = 0
-    f.add_pull(memory.pairs, pool, items[:count], table)
-    p.clear(pool, size)
-    activity, now = memory.activity, memory.clicks[0]
-    for place in range(count):
-        describe(activity, items[place], now, table, place, f.ACTIVITY)
-    if advice.queries.shape[1]:
-        _add_ssrm(advice, row, items[:count], table)
-    f.encode(table, count, desk.facts, slates.features[at], slates.contexts[at])
+    """Count a click and its pairs, unless it repeats the click before."""
+    item, onward, returns = session[-1], len(session) > 1, False
+    if onward and session[-2] == item:
+        return
+    for at in range(len(session) - 1):
+        returns |= session[at] == item
+    count_click(activity, item, now, onward, returns)
+    rules.learn_pairs(pairs, recent, now, activity[item]["fast_onward"])
 
 
 @kernel
-def _add_ssrm(advice: Advice, row: int, items: Numbers, table: Floats) -> None:
-    """SSRM's softmax over the candidates that its checkpoint knows."""
-    queries, vectors, item_rows = advice.queries, advice.vectors, advice.item_rows
-    best = np.float32(-np.inf)
-    for at in range(len(items)):
-        known = item_rows[items[at]]
-        table[at, f.SSRM_KNOWS] = known > 0
-        table[at, f.SSRM_SCORE] = dot(queries, row, vectors, known) if known else -np.inf
-        best = max(best, table[at, f.SSRM_SCORE])
-    for at in range(len(items)):
-        table[at, f.SSRM_SCORE] = (
-            np.exp(table[at, f.SSRM_SCORE] - best) if table[at, f.SSRM_KNOWS] else 0
-        )
+def _describe(
+    pairs: Pairs,
+    activity: NDArray[Any],
+    now: int,
+    recent: Numbers,
+    pool: Pool,
+    candidates: Numbers,
+    table: Floats,
+    facts: Floats,
+) -> None:
+    for at in range(len(candidates)):
+        describe(activity, candidates[at], now, table, at, np.int64(col.ACTIVITY))
+    rules.describe_nearby(pairs, pool, candidates, table)
+    describe(activity, recent[0], now, facts, np.int64(0), np.int64(col.X_ACTIVITY))
+    facts[0, col.CONSTANT] = 16
+    facts[0, col.X_ROW_TOTAL] = pairs.heads[recent[0]]["total"] / 4
+    facts[0, col.X_ROW_SIZE] = pairs.heads[recent[0]]["size"]
+    if len(recent) > 1 and recent[1] != UNKNOWN:
+        facts[0, col.PREVIOUS_ROW_TOTAL] = pairs.heads[recent[1]]["total"] / 4
+        facts[0, col.COHESION] = 64 * pool.evidence[pool.slots[recent[1]], col.NEIGHBOURS]

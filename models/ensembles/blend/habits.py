@@ -5,97 +5,129 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nextclick.models.arrays import Longs, Numbers
+from nextclick.models.arrays import Floats, Longs, Numbers
 from nextclick.models.compiled import kernel
-from nextclick.models.ensembles.blend import pool as p
+from nextclick.models.ensembles.blend import columns as col
 from nextclick.models.ensembles.blend.pool import Pool, enter, rescale
 from nextclick.models.vocabulary import UNKNOWN
 
 DAY = 24 * 60
-BREAK = 6 * 60
-"""Minutes between two visits that make them separate occasions."""
+LATEST_VISITS = 8
+"""These are mostly the session itself, so being near them says nothing new."""
+TRACE = 1e-9
+"""Keeps a fading value away from the tiny floats that processors are slow with."""
+BY_HOUR = (4 / (1 + (np.arange(-12, 12) + 0.5) ** 2 / 2)).astype(np.float32)
+"""How alike two times of day are, from 12 hours before to 12 after."""
 
 
 @kernel
-def distinct(session: Numbers, recent: Numbers) -> Numbers:
-    """Return as many of a session's distinct items as `recent` holds, latest first."""
+def distinct(session: Numbers, recent: Numbers) -> int:
+    """Fill `recent` with a session's distinct items, latest first, and return their count."""
     count = 0
     for at in range(len(session) - 1, -1, -1):
         repeated = False
         for other in range(count):
             repeated |= recent[other] == session[at]
-        if not repeated:
-            recent[count] = session[at]
-            count += 1
-            if count == len(recent):
-                break
-    return recent[:count]
+        recent[count] = session[at]
+        count += not repeated
+        if count == len(recent):
+            break
+    return count
 
 
 @kernel
-def add_session(session: Numbers, times: Longs, pool: Pool, size: int) -> int:
+def add_session(session: Numbers, times: Longs, pool: Pool, facts: Floats) -> int:
+    """Start the pool with the session's items.
+
+    A run of clicks on the latest item counts as its first click. The bot guard keeps the rest of a
+    long run from teaching, so the ranker would never learn what to make of it.
+    """
     slots, items, evidence = pool.slots, pool.items, pool.evidence
     last = len(session) - 1
+    while last > 0 and session[last - 1] == session[last]:
+        last -= 1
     pace = abs(times[last] - times[0]) / max(last, 1) + 1
-    distance, total = 0, 0.0
+    size, distance, total = 1, 0, 0.0
     for at in range(last, -1, -1):
         if session[at] == UNKNOWN:
             continue
         slot, size = enter(slots, items, size, session[at])
-        evidence[slot, p.SESSION_CLICKS] += 1
+        evidence[slot, col.SESSION_CLICKS] += 1
         if at < last:
-            evidence[slot, p.SESSION_DWELL] += abs(times[at + 1] - times[at]) / pace
-        if at == 0:
-            evidence[slot, p.SESSION_OPENER] = 1
-        elif session[at - 1] == session[last]:
-            evidence[slot, p.SESSION_FOLLOWED] += session[at] != session[last]
+            evidence[slot, col.SESSION_DWELL] += abs(times[at + 1] - times[at]) / pace
+        if at > 0 and session[at - 1] == session[last] != session[at]:
+            evidence[slot, col.SESSION_FOLLOWED] += 1
         if at == last or session[at] != session[at + 1]:
             distance += 1
-            evidence[slot, p.SESSION] += 1 / distance
-            evidence[slot, p.SESSION_RECENCY] = max(evidence[slot, p.SESSION_RECENCY], 1 / distance)
             total += 1 / distance
-    rescale(evidence, size, p.SESSION, 1 / max(total, 1))
+            evidence[slot, col.SESSION] += 1 / distance
+            if evidence[slot, col.SESSION_RECENCY] == 0:
+                evidence[slot, col.SESSION_RECENCY] = 1 / distance
+    rescale(evidence, size, col.SESSION, 1 / max(total, 1))
+    facts[col.LENGTH], facts[col.DISTINCT] = last, max(size - 2, 0)
+    facts[col.PAUSE] = abs(times[last] - times[max(last - 1, 0)]) / 16_000
+    facts[col.REPEATED] = last < len(session) - 1
+    facts[col.SESSION_RETURNS] = 8 * max(distance - size + 1, 0) / max(distance, 1)
+    facts[col.X_CLICKS] = evidence[slots[session[last]], col.SESSION_CLICKS]
     return size
 
 
 @kernel
-def add_history(trail: NDArray[Any], recent: Numbers, minute: int, pool: Pool, size: int) -> int:
+def add_history(
+    trail: NDArray[Any], recent: Numbers, minute: int, pool: Pool, size: int, facts: Floats
+) -> int:
     """`trail` holds the user's visits, latest first. The pool must hold the session's evidence."""
     slots, items, evidence = pool.slots, pool.items, pool.evidence
-    current, previous = recent[0], recent[1] if len(recent) > 1 else -1
     places = np.empty(len(trail), np.uint32)
-    before = near = 0.0
+    near = 0.0
     for at in range(len(trail)):
         slot, size = enter(slots, items, size, trail[at]["item"])
         places[at] = slot
         age = max(minute - trail[at]["minute"], 0)
-        if evidence[slot, p.VISITS] == 0:
-            evidence[slot, p.VISIT_DISTANCE] = 1000 / (1 + at)
-            evidence[slot, p.VISIT_AGE] = 40_000 / (10 + age)
-        evidence[slot, p.VISIT_SESSIONS] += age - evidence[slot, p.SPARE_A] > BREAK
-        evidence[slot, p.SPARE_A] = age
-        evidence[slot, p.VISITS] += 1
-        evidence[slot, p.RECENT_VISITS] += 50 / (10 + at)
-        hours = abs((age + DAY // 2 + 30) % DAY - DAY // 2) / 60
-        evidence[slot, p.SAME_HOUR] += (age > DAY // 2) * 4 / (1 + hours * hours / 2)
-        evidence[slot, p.CAME_BEFORE] += before
-        evidence[slot, p.CAME_NEAR] += near
-        before = 0.7 * before + 4 * (at > 0 and trail[at]["item"] == current)
-        near = 0.7 * near + 4 * (at > 8) * evidence[slot, p.SESSION_RECENCY]
+        if evidence[slot, col.VISITS] == 0:
+            evidence[slot, col.VISIT_RECENCY] = 1000 / (1 + at)
+            evidence[slot, col.VISIT_FRESHNESS] = 40_000 / (10 + age)
+        evidence[slot, col.VISITS] += 1
+        evidence[slot, col.RECENT_VISITS] += 50 / (10 + at)
+        if age > DAY // 2:
+            evidence[slot, col.SAME_HOUR] += BY_HOUR[
+                np.uint64(age + DAY // 2) // np.uint64(60) % np.uint64(24)
+            ]
+        evidence[slot, col.CAME_NEAR] += near
+        near = _nearness(near, at, evidence[slot, col.SESSION_RECENCY])
+    total = _add_sequels(trail, places, recent, evidence)
+    rescale(evidence, size, col.HISTORY, 1 / (total + 0.03))
+    facts[col.HISTORY_LENGTH] = len(trail)
+    facts[col.HISTORY_RETURNS] = 8 * max(len(trail) - size + 1, 0) / len(trail)
+    facts[col.X_VISITS] = evidence[slots[recent[0]], col.VISITS]
+    if len(trail) > 1:
+        facts[col.ABSENCE] = abs(trail[0]["minute"] - trail[1]["minute"]) / 16
+    return size
+
+
+@kernel
+def _add_sequels(
+    trail: NDArray[Any], places: NDArray[Any], recent: Numbers, evidence: Floats
+) -> float:
+    """Go through the visits in their own order, for what came after the session's items."""
+    current, previous = recent[0], recent[1] if len(recent) > 1 else UNKNOWN
     after = near = total = 0.0
     for at in range(len(trail) - 1, -1, -1):
-        slot = places[at]
-        evidence[slot, p.CAME_AFTER] += after
-        evidence[slot, p.SPARE_B] += near
-        guess = (0.25 + after) / (30 + at)
-        evidence[slot, p.HISTORY] += guess
+        slot, guess = places[at], (0.25 + after) / (30 + at)
+        evidence[slot, col.CAME_AFTER] += after
+        evidence[slot, col.CAME_NEAR] += near
+        evidence[slot, col.HISTORY] += guess
         total += guess
         if at + 1 < len(trail) and trail[at + 1]["item"] == current:
-            evidence[slot, p.FOLLOWED] += 1
-            evidence[slot, p.LAST_FOLLOWED] = 1000 / (1 + at)
+            evidence[slot, col.FOLLOWED] += 1
+            evidence[slot, col.FOLLOWED_RECENCY] = 1000 / (1 + at)
             if at + 2 < len(trail) and trail[at + 2]["item"] == previous:
-                evidence[slot, p.FOLLOWED_PAIR] += 1
-        after = 0.6 * after + 4 * (trail[at]["item"] == current)
-        near = 0.7 * near + 4 * (at > 8) * evidence[slot, p.SESSION_RECENCY]
-    rescale(evidence, size, p.HISTORY, 1 / (total + 0.03))
-    return size
+                evidence[slot, col.FOLLOWED_PAIR] += 1
+        after = 0.6 * after + 4 * (trail[at]["item"] == current) + TRACE
+        near = _nearness(near, at, evidence[slot, col.SESSION_RECENCY])
+    return total
+
+
+@kernel
+def _nearness(before: float, at: int, session_recency: float) -> float:
+    return 0.7 * before + 4 * (at > LATEST_VISITS) * session_recency + TRACE

@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 from nextclick.models.arrays import Flags, Longs, State, grown
 from nextclick.models.batch import Rows
 from nextclick.models.compiled import kernel
+from nextclick.models.sessions import MINUTE
 from nextclick.models.vocabulary import UNKNOWN
 
-VISIT = np.dtype([("item", "i4"), ("user", "i4"), ("minute", "i4"), ("back", "i4")])
+FIELDS = ("item", "user", "minute", "back")
+VISIT = np.dtype([(name, "i4") for name in FIELDS])
 """`back` is how many visits ago the same user's previous one was, or 0."""
-MINUTE = 60_000
 
 
 class Visits(NamedTuple):
@@ -46,25 +47,23 @@ class History:
 
     def state(self) -> State:
         ring, latest, added = self._visits
-        held = ring[_positions(int(added[0]), min(int(added[0]), len(ring)), len(ring))]
-        columns = {name: held[name].copy() for name in VISIT.names or ()}
+        count = int(added[0])
+        oldest = (count + 1) % len(ring)
+        halves = (ring[oldest:], ring[:oldest]) if count >= len(ring) else (ring[1 : count + 1],)
+        columns = {name: np.concatenate([half[name] for half in halves]) for name in FIELDS}
         return {"latest": latest, "added": added, **columns}
 
     def restore(self, state: State) -> None:
         """A smaller ring takes the latest visits."""
         ring = self._visits.ring
         kept = min(len(state["item"]), len(ring))
-        positions = _positions(int(state["added"][0]), kept, len(ring))
-        for name in VISIT.names or ():
+        positions = (state["added"][0] + np.arange(1 - kept, 1)) % len(ring)
+        for name in FIELDS:
             ring[name][positions] = state[name][len(state[name]) - kept :]
         self._visits = Visits(ring, state["latest"], state["added"])
 
     def _written(self) -> NDArray[Any]:
         return self._visits.ring[: self._visits.added[0] + 1]
-
-
-def _positions(added: int, count: int, capacity: int) -> Longs:
-    return np.arange(added - count + 1, added + 1) % capacity
 
 
 @kernel
@@ -91,7 +90,9 @@ def read_visits(visits: Visits, user: int, trail: NDArray[Any]) -> int:
     ring, latest, added = visits
     number, gone = latest[user], max(added[0] - len(ring), 0)
     count, at = 0, number % len(ring)
-    while number > gone and count < len(trail):
+    for _ in range(len(trail)):
+        if number <= gone:
+            break
         trail[count] = ring[at]
         count += ring[at]["item"] != UNKNOWN
         back = ring[at]["back"]

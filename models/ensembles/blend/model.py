@@ -7,16 +7,18 @@ import numpy as np
 from nextclick.models.arrays import Flags, State, grown, nested, part
 from nextclick.models.batch import Batch
 from nextclick.models.checkpoint import Checkpoint
+from nextclick.models.ensembles.blend import columns as col
 from nextclick.models.ensembles.blend import rules
 from nextclick.models.ensembles.blend.activity import ACTIVITY
-from nextclick.models.ensembles.blend.features import FACTS, FEATURES, empty_slates
-from nextclick.models.ensembles.blend.gather import Advice, Desk, Memory, gather, publish
+from nextclick.models.ensembles.blend.advisers import consult
+from nextclick.models.ensembles.blend.features import empty_slates
+from nextclick.models.ensembles.blend.gather import Desk, Memory, gather, publish
 from nextclick.models.ensembles.blend.history import VISIT, History
 from nextclick.models.ensembles.blend.pending import Pending
-from nextclick.models.ensembles.blend.pool import SOURCES, empty_pool
+from nextclick.models.ensembles.blend.pool import empty_pool
 from nextclick.models.ensembles.blend.ranker import Ranker
 from nextclick.models.ensembles.blend.settings import BlendSettings
-from nextclick.models.lists import Lists, empty_lists
+from nextclick.models.lists import Lists
 from nextclick.models.neighbours.session_index import SessionIndex
 from nextclick.models.neural.settings import SsrmSettings
 from nextclick.models.recommender import Recommender, World
@@ -25,8 +27,6 @@ from nextclick.models.rules.trending import Trending, TrendingSettings
 from nextclick.models.served.models import Ssrm
 
 SLATES_AT_ONCE = 32
-TRENDING_ITEMS = 64
-SSRM_ITEMS = 20
 
 
 class Blend(Recommender):
@@ -34,7 +34,7 @@ class Blend(Recommender):
 
     Settings = BlendSettings
     network = "ssrm"
-    sources = SOURCES
+    sources = col.SOURCES
 
     def __init__(self, settings: BlendSettings, world: World) -> None:
         super().__init__(settings, world)
@@ -48,19 +48,20 @@ class Blend(Recommender):
         self._pending = Pending(settings.pending, settings.candidates)
         self._ranker = Ranker(settings.learning_rate, world.seed)
         self._desk = Desk(
-            used=np.array([source not in settings.without for source in SOURCES]),
-            pool=empty_pool(),
+            pool=empty_pool(col.says(settings.without)),
             trail=np.zeros(settings.history, VISIT),
-            table=np.zeros((settings.candidates, FEATURES), np.float32),
-            facts=np.zeros(FACTS, np.float32),
+            table=np.zeros((settings.candidates, col.FEATURES), np.float32),
+            scales=col.scales(settings.without),
+            facts=np.zeros((1, col.FACTS), np.float32),
+            fact_scales=np.full(col.FACTS, col.COUNT_SCALE, np.float32),
             slates=empty_slates(SLATES_AT_ONCE, settings.candidates),
             reasons=np.zeros((SLATES_AT_ONCE, settings.candidates), np.int32),
             rows=np.zeros(SLATES_AT_ONCE, np.int32),
         )
 
     def process(self, batch: Batch, lists: Lists) -> None:
-        memory, advice, desk = self._memory(), self._advice(batch, lists), self._desk
-        examples, row = memory.examples, 0
+        memory, advice = self._memory(), consult(self._trending, self._ssrm.scorer, batch, lists)
+        desk, examples, row = self._desk, memory.examples, 0
         while row < len(lists.wanted):
             row, count, step_due = gather(memory, advice, desk, batch.rows, lists, row)
             if count:
@@ -95,7 +96,7 @@ class Blend(Recommender):
         state = {f"activity/{name}": self._activity[name].copy() for name in ACTIVITY.names or ()}
         for name, member in self._learners().items():
             state |= nested(name, member.state())
-        return {"clicks": self._clicks, **state}
+        return {"layout": np.array([col.LAYOUT]), "clicks": self._clicks, **state}
 
     def restore(self, state: State) -> None:
         self._clicks = state["clicks"]
@@ -103,7 +104,9 @@ class Blend(Recommender):
         for name, column in part("activity", state).items():
             self._activity[name] = column
         for name, member in self._learners().items():
-            member.restore(part(name, state))
+            # Under another layout of features the ranker starts afresh, and the counts go on.
+            if state["layout"][0] == col.LAYOUT or name not in ("pending", "ranker"):
+                member.restore(part(name, state))
 
     def _learners(
         self,
@@ -131,19 +134,4 @@ class Blend(Recommender):
             self._clicks,
             self._pending.waiting,
             self._pending.examples,
-        )
-
-    def _advice(self, batch: Batch, lists: Lists) -> Advice:
-        trending = empty_lists(lists, TRENDING_ITEMS)
-        self._trending.process(batch, trending)
-        shares = trending.scores * np.float32(np.log(2) / self._trending.settings.half_life)
-        scorer = self._ssrm.scorer
-        if scorer is None:
-            nothing = np.zeros((0, 0), np.float32)
-            none = np.zeros((0, 0), np.int32)
-            return Advice(trending.items, shares, none, nothing, nothing, np.zeros(0, np.int32))
-        queries, proposed = scorer.queries(batch.rows, lists.wanted), empty_lists(lists, SSRM_ITEMS)
-        scorer.select(queries, proposed)
-        return Advice(
-            trending.items, shares, proposed.items, queries, scorer.vectors, scorer.item_rows
         )

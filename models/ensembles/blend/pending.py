@@ -14,7 +14,7 @@ from nextclick.models.compiled import kernel
 from nextclick.models.ensembles.blend.features import Slates, empty_slates
 from nextclick.models.vocabulary import UNKNOWN
 
-STEP_EVERY = 64
+STEP_EVERY = 96
 """Clicks from one step of the ranker to the next."""
 PATIENCE = 0.9
 """The share of the pauses between a session's clicks that an answer is sure to outlast."""
@@ -108,7 +108,7 @@ def _columns(prefix: str, table: Waiting | Examples) -> State:
 
 @kernel
 def resolve(waiting: Waiting, examples: Examples, rows: Rows, row: int) -> None:
-    """Take a teaching click as the target of its session's waiting answer."""
+    """At a teaching click, turn its session's waiting answer into an example."""
     last = rows.end[row] - 1
     if last == rows.start[row]:
         return
@@ -119,17 +119,34 @@ def resolve(waiting: Waiting, examples: Examples, rows: Rows, row: int) -> None:
     if size == 0 or waiting.keys[place] != rows.keys[row]:
         return
     slates.sizes[place] = 0
-    # Clicks of weight 0 may lie in between. The answer still holds if they ended on its item.
-    if waiting.clicked[place] != rows.items[last - 1] or rows.items[last] == UNKNOWN:
-        return
-    for target in range(size):
-        if slates.items[place, target] == rows.items[last]:
-            to = examples.filled[0]
-            _copy(slates, place, examples.slates, to)
-            examples.slates.sizes[to] = size
-            examples.targets[to], examples.users[to] = target, rows.users[row]
-            examples.filled[0] += 1
-            return
+    target = _target(rows, row, waiting.clicked[place], waiting.times[place], slates.items[place])
+    if target >= 0:
+        to = examples.filled[0]
+        _copy(slates, place, examples.slates, to)
+        examples.slates.sizes[to] = size
+        examples.targets[to], examples.users[to] = target, rows.users[row]
+        examples.filled[0] += 1
+
+
+@kernel
+def _target(rows: Rows, row: int, clicked: int, time: int, candidates: Numbers) -> int:
+    """Return the candidate that was clicked next after an answered click, or -1.
+
+    Clicks of weight 0 may have come since. They taught nothing then, but the session holds them.
+    """
+    items, start, end = rows.items, rows.start[row], rows.end[row]
+    answered = end - 2
+    while answered >= start and (items[answered] != clicked or rows.times[answered] != time):
+        answered -= 1
+    if answered < start:
+        return -1
+    for at in range(answered + 1, end):
+        for place in range(len(candidates)):
+            if candidates[place] == items[at] != UNKNOWN:
+                return place
+        if items[at] != clicked:
+            break
+    return -1
 
 
 @kernel
@@ -149,8 +166,8 @@ def _copy(origin: Slates, at: int, goal: Slates, to: int) -> None:
     goal.sizes[to] = origin.sizes[at]
     for column in range(origin.items.shape[1]):
         goal.items[to, column] = origin.items[at, column]
-    for column in range(origin.contexts.shape[1]):
-        goal.contexts[to, column] = origin.contexts[at, column]
+    for column in range(origin.facts.shape[1]):
+        goal.facts[to, column] = origin.facts[at, column]
     source, copy = origin.features[at].reshape(-1), goal.features[to].reshape(-1)
     for cell in range(len(source)):
         copy[cell] = source[cell]

@@ -6,33 +6,19 @@ import numpy as np
 
 from nextclick.models.arrays import Floats, Numbers
 from nextclick.models.compiled import kernel
+from nextclick.models.ensembles.blend.columns import EVIDENCE, SOURCES
 from nextclick.models.lists import Lists
 from nextclick.models.vocabulary import UNKNOWN
 
-SOURCES = ("session", "history", "rules", "taste", "neighbours", "walk", "trending", "ssrm")
-# The columns of evidence. First each source's own guess, as a share of about 1.
-SESSION, HISTORY, RULES, TASTE, NEIGHBOURS, WALK, TRENDING, SSRM = range(len(SOURCES))
-# Other shares.
-DIRECT, FORWARD, LATEST_RULES, PREVIOUS_RULES, EARLIER_RULES = range(8, 13)
-CLOSE_VOTES, RECENT_STEPS, FRESH_VOTES, BEST_NEIGHBOUR, FORWARD_WALK, FAR_WALK = range(13, 19)
-SESSION_RECENCY = 19
-SHARES = 20
-# Counts.
-LINKS, VOTERS, SESSION_CLICKS, SESSION_DWELL, SESSION_FOLLOWED, SESSION_OPENER = range(20, 26)
-VISITS, RECENT_VISITS, VISIT_DISTANCE, VISIT_AGE, VISIT_SESSIONS, SAME_HOUR = range(26, 32)
-FOLLOWED, FOLLOWED_PAIR, CAME_AFTER, CAME_BEFORE, CAME_NEAR, LAST_FOLLOWED = range(32, 38)
-SPARE_A, SPARE_B = 38, 39
-EVIDENCE = 40
-
-MIX = (0.15, 0.25, 0.25, 0.03, 0.25, 0.15, 0.08, 0.05)
-"""Each source's say in which items become candidates. The ranker decides their order."""
 ROOM = 8192
 GRADES = 256
 
 
 class Pool(NamedTuple):
-    """Scratch space. Slot 0 takes what does not fit, and is never read."""
+    """Scratch space, of which the caller keeps the size. Slot 0 takes what does not fit."""
 
+    says: Floats
+    """By source: its weight in the mixture, or 0 if it is left out."""
     slots: Numbers
     """By item number; 0 for an item that is not in the pool."""
     items: Numbers
@@ -42,8 +28,9 @@ class Pool(NamedTuple):
     census: Numbers
 
 
-def empty_pool() -> Pool:
+def empty_pool(says: Floats) -> Pool:
     return Pool(
+        says,
         np.zeros(0, np.int32),
         np.zeros(ROOM, np.int32),
         np.zeros((ROOM, EVIDENCE), np.float32),
@@ -70,23 +57,15 @@ def rescale(evidence: Floats, size: int, column: int, factor: float) -> None:
 
 
 @kernel
-def mix(pool: Pool, size: int) -> None:
-    """Weigh the sources' guesses into one."""
-    evidence, mixture = pool.evidence, pool.mixture
+def mix(pool: Pool, size: int, lists: Lists, row: int) -> None:
+    """Weigh the sources' guesses into one, which is 0 for what the policy does not permit."""
+    says, items, evidence, mixture = pool.says, pool.items, pool.evidence, pool.mixture
+    listed_until = lists.listed_until
     for slot in range(size):
         total = np.float32(0)
-        for source in range(len(MIX)):
-            total += np.float32(MIX[source]) * evidence[slot, source]
-        mixture[slot] = total
-
-
-@kernel
-def forbid(pool: Pool, size: int, lists: Lists, row: int) -> None:
-    """Take what the policy does not permit out of the mixture."""
-    items, mixture, listed_until = pool.items, pool.mixture, lists.listed_until
-    for slot in range(size):
-        if listed_until[np.uint32(items[slot])] <= lists.now:
-            mixture[slot] = 0
+        for source in range(len(SOURCES)):
+            total += says[source] * evidence[slot, source]
+        mixture[slot] = total if listed_until[np.uint32(items[slot])] > lists.now else 0
     for at in range(lists.banned_start[row], lists.banned_end[row]):
         mixture[pool.slots[lists.banned[at]]] = 0
     mixture[pool.slots[UNKNOWN]] = 0

@@ -1,71 +1,80 @@
-"""A small network that turns candidates' features into their chances of being clicked next."""
+"""A small network that turns candidates' features into their chances of being clicked next.
+
+    hidden = relu(W features + B facts)
+    score = hidden . (G facts) + log(mixture)
+
+So the facts about a click decide both when a hidden unit fires and how much it counts. G starts at
+0: until it has learned, the ranker follows the mixture. A softmax over the scores gives chances.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from nextclick.models.arrays import Floats, Numbers, State, nested, part
-from nextclick.models.ensembles.blend.features import CONTEXT, FEATURES, MIXTURE, Slates
+from nextclick.models.ensembles.blend import columns as col
+from nextclick.models.ensembles.blend.features import Slates
+from nextclick.models.ensembles.blend.optimiser import Optimiser
 
 HIDDEN = 32
 UNIT = np.float32(1 / 64)
+"""Brings a feature's byte to between 0 and 4."""
+TO_NATS = np.float32(np.log(2) / 16 / UNIT)
+GATE = np.float32(0.1)
+"""G learns more slowly than W and B by this factor."""
+LOWEST = np.float32(-30)
+"""No score counts as further below the best, which keeps the arithmetic fast."""
+
+
+class _Pass(NamedTuple):
+    """By slate. Each product is one slate's alone, so the number of slates changes no result."""
+
+    features: Floats
+    facts: Floats
+    hidden: Floats
+    gates: Floats
+    chances: Floats
 
 
 class Ranker:
     def __init__(self, learning_rate: float, seed: int) -> None:
-        random = np.random.default_rng(seed)
-        self._rate = learning_rate
-        self._weights = {
-            "features": random.normal(0, 0.15, (HIDDEN, FEATURES)).astype(np.float32),
-            "context": np.zeros((CONTEXT, HIDDEN), np.float32),
-            "output": np.zeros((1, HIDDEN), np.float32),
-            "linear": np.zeros((1, FEATURES), np.float32),
-        }
-        self._weights["linear"][0, MIXTURE] = 4 * np.log(2)
-        self._means = {name: np.zeros_like(each) for name, each in self._weights.items()}
-        self._squares = {name: np.zeros_like(each) for name, each in self._weights.items()}
-        self._steps = np.zeros(1, np.int64)
+        inputs = np.random.default_rng(seed).normal(0, 0.3, (HIDDEN, col.FEATURES))
+        inputs -= inputs.mean(1, keepdims=True)
+        # The first checkpoint changes nothing until the ranker has seen what it is worth.
+        inputs[:, col.OWNED["ssrm"]] = 0
+        self._features = Optimiser(inputs.astype(np.float32), learning_rate)
+        self._facts = Optimiser(np.zeros((2 * HIDDEN, col.FACTS), np.float32), learning_rate)
 
     def chances(self, slates: Slates, count: int) -> Floats:
-        return self._forward(slates, count)[-1]
+        return self._forward("average", slates, count).chances
 
     def learn(self, slates: Slates, targets: Numbers) -> None:
-        features, contexts, hidden, errors = self._forward(slates, len(targets))
+        """Take one step on the cross-entropy of the first slates' targets."""
+        features, facts, hidden, gates, errors = self._forward("weights", slates, len(targets))
         errors[np.arange(len(targets)), targets] -= 1
-        errors = errors[:, None, :] / np.float32(32)
-        inner = (hidden > 0) * errors
-        output = self._weights["output"]
-        gradients = {
-            "features": (inner @ features).sum(0) * output.T,
-            "context": contexts[:, 0].T @ inner.sum(2) * output,
-            "output": (errors @ hidden.mT).sum(0),
-            "linear": (errors @ features).sum(0),
-        }
-        self._steps += 1
-        steps = int(self._steps[0])
-        rate = self._rate * (1 - 0.999**steps) ** 0.5 / (1 - 0.9**steps)
-        for name, gradient in gradients.items():
-            self._means[name] += 0.1 * (gradient - self._means[name])
-            self._squares[name] += 0.001 * (gradient**2 - self._squares[name])
-            self._weights[name] -= rate * self._means[name] / (np.sqrt(self._squares[name]) + 1e-8)
+        by_gate = (errors[:, None] @ hidden) * GATE
+        by_hidden = np.sign(hidden, out=hidden)
+        by_hidden *= errors[..., None] @ gates
+        by_bias = np.ones((1, errors.shape[1]), np.float32) @ by_hidden
+        self._features.step((by_hidden.mT @ features).sum(0))
+        self._facts.step(np.hstack([by_bias[:, 0], by_gate[:, 0]]).T @ facts[:, 0])
 
     def state(self) -> State:
-        return {
-            "steps": self._steps,
-            **nested("weights", self._weights),
-            **nested("means", self._means),
-            **nested("squares", self._squares),
-        }
+        return nested("features", self._features.arrays) | nested("facts", self._facts.arrays)
 
     def restore(self, state: State) -> None:
-        self._steps, self._weights = state["steps"], part("weights", state)
-        self._means, self._squares = part("means", state), part("squares", state)
+        self._features.arrays, self._facts.arrays = part("features", state), part("facts", state)
 
-    def _forward(self, slates: Slates, count: int) -> tuple[Floats, Floats, Floats, Floats]:
-        weights = self._weights
-        features, contexts = slates.features[:count] * UNIT, slates.contexts[:count, None] * UNIT
-        hidden = weights["features"] @ features.mT
-        hidden += (contexts @ weights["context"]).mT
+    def _forward(self, kind: str, slates: Slates, count: int) -> _Pass:
+        features = slates.features[:count].astype(np.float32)
+        features *= UNIT
+        facts = slates.facts[:count, None] * UNIT
+        both = facts @ self._facts.arrays[kind].T
+        hidden = features @ self._features.arrays[kind].T
+        hidden += both[..., :HIDDEN]
         np.maximum(hidden, 0, out=hidden)
-        scores = (weights["output"] @ hidden + weights["linear"] @ features.mT)[:, 0]
+        gates = both[..., HIDDEN:] * GATE
+        scores = (hidden @ gates.mT)[..., 0] + TO_NATS * features[..., col.MIXTURE]
         scores[np.arange(scores.shape[1]) >= slates.sizes[:count, None]] = -1e9
-        chances = np.exp(scores - scores.max(1, keepdims=True))
-        return features, contexts, hidden, chances / chances.sum(1, keepdims=True)
+        chances = np.exp(np.maximum(scores - scores.max(1, keepdims=True), LOWEST))
+        return _Pass(features, facts, hidden, gates, chances / chances.sum(1, keepdims=True))

@@ -1,100 +1,131 @@
-"""Which items are clicked near each other, and the three sources that read it."""
+"""Which items are clicked near each other: one hop from the session, and a walk of two."""
 
 import numpy as np
 
-from nextclick.models.arrays import Numbers
+from nextclick.models.arrays import Floats, Numbers
 from nextclick.models.compiled import kernel
-from nextclick.models.ensembles.blend import pool as p
-from nextclick.models.ensembles.blend.pool import Pool, enter, mix, strongest
+from nextclick.models.ensembles.blend import columns as col
+from nextclick.models.ensembles.blend.activity import fading
+from nextclick.models.ensembles.blend.pool import Pool, enter, rescale, strongest
 from nextclick.models.rules.pair_table import Pairs, add
 
-EXTRAS = DIRECT_WEIGHT, FORWARD_WEIGHT = range(2)
-"""Of a pair's weight, the part from direct steps, and the part from source before target."""
+# A pair's weight counts both orders. Its extras count only the target after the source.
+EXTRAS = DIRECT, FORWARD, FRESH, LIFT, FADED_AT = range(5)
+HALF_LIFE = 12
+"""That of `FRESH`, in clicks and as a power of two."""
+STAMPS = 2**24
+"""`FADED_AT` wraps around here, past which a float32 is no longer exact."""
 REACH = 8
-"""How many of a session's earlier items a click is paired with, and answered from."""
+"""How many of a session's items a click is paired with, and answered from."""
 BACKWARD = 0.7
-DOUBT = 1.0
+DOUBT = 2.0
 """Added to a row's total, so that a row of one click is not certain."""
-EARLIER_HEAD = 48
-TASTE_SEEDS, TASTE_HEAD = 16, 16
-WALK_SEEDS, WALK_HEAD = 40, 20
+WALK_SEEDS = 24
+EARLIER_HEAD, WALK_HEAD, NEARBY_HEAD = 32, 20, 12
+"""How many of a row's heaviest pairs are read."""
 
 
 @kernel
-def learn_pairs(pairs: Pairs, recent: Numbers) -> None:
+def learn_pairs(pairs: Pairs, recent: Numbers, now: int, popularity: float) -> None:
     """Pair a click with the items before it. `recent` holds distinct items, latest first."""
-    for distance in range(1, min(len(recent), REACH + 1)):
+    extras, stamp = pairs.extras, _stamp(now)
+    for distance in range(1, len(recent)):
         weight = 1 / distance
         at = add(pairs, recent[distance], recent[0], weight)
         if at >= 0:
-            pairs.extras[at, DIRECT_WEIGHT] += distance == 1
-            pairs.extras[at, FORWARD_WEIGHT] += weight
+            extras[at, DIRECT] += distance == 1
+            extras[at, FORWARD] += weight
+            extras[at, FRESH] = _fresh(extras, at, stamp) + weight**2
+            extras[at, FADED_AT] = stamp
+            extras[at, LIFT] += weight**2 / (1 + popularity)
         add(pairs, recent[0], recent[distance], BACKWARD * weight)
 
 
 @kernel
-def add_rules(pairs: Pairs, recent: Numbers, pool: Pool, size: int) -> int:
+def add_rules(pairs: Pairs, recent: Numbers, now: int, pool: Pool, size: int) -> int:
     """What goes with the session's items, the latest above all."""
     slots, items, evidence = pool.slots, pool.items, pool.evidence
     heads, targets, weights, extras = pairs.heads, pairs.targets, pairs.weights, pairs.extras
-    reach = min(len(recent), REACH)
-    says = 0.0
+    reach, stamp, says = min(len(recent), REACH), _stamp(now), 0.0
     for distance in range(reach):
         says += 1 / (1 + distance)
     for distance in range(reach):
         head = heads[recent[distance]]
-        unit, say = 1 / (head["total"] + DOUBT), 1 / (1 + distance) / says
+        unit, say, fresh_total = 1 / (head["total"] + DOUBT), 1 / (1 + distance) / says, 1.0
         length = min(head["size"], EARLIER_HEAD) if distance > 1 else head["size"]
+        fresh_column = col.PREVIOUS_FRESH_STEPS if distance else col.FRESH_STEPS
         for at in range(np.uint64(head["start"]), np.uint64(head["start"] + length)):
             slot, size = enter(slots, items, size, targets[at])
             share = weights[at] * unit
-            evidence[slot, p.RULES] += say * share
-            evidence[slot, p.LINKS] += 1
-            if distance == 0:
-                evidence[slot, p.LATEST_RULES] = share
-                evidence[slot, p.DIRECT] = extras[at, DIRECT_WEIGHT] * unit
-                evidence[slot, p.FORWARD] = extras[at, FORWARD_WEIGHT] * unit
-            elif distance == 1:
-                evidence[slot, p.PREVIOUS_RULES] = share
-            else:
-                evidence[slot, p.EARLIER_RULES] += share / (reach - 2)
+            evidence[slot, col.RULES] += say * share
+            evidence[slot, col.LINKS] += 1
+            if distance > 1:
+                evidence[slot, col.EARLIER_RULES] += share / (reach - 2)
+                continue
+            fresh = evidence[slot, fresh_column] = _fresh(extras, at, stamp)
+            fresh_total += fresh
+            if distance == 1:
+                evidence[slot, col.PREVIOUS_RULES] = share
+                continue
+            evidence[slot, col.LATEST_RULES] = share
+            evidence[slot, col.DIRECT] = extras[at, DIRECT] * unit
+            evidence[slot, col.FORWARD] = extras[at, FORWARD] * unit
+            evidence[slot, col.LIFT] = extras[at, LIFT] * unit
+        if distance <= 1:
+            rescale(evidence, size, fresh_column, 1 / fresh_total)
     return size
-
-
-@kernel
-def add_taste(pairs: Pairs, pool: Pool, size: int) -> int:
-    """What goes with the user's favourites."""
-    for slot in range(size):
-        pool.mixture[slot] = pool.evidence[slot, p.VISITS]
-    return _spread(pairs, pool, size, TASTE_SEEDS, TASTE_HEAD, p.TASTE)
 
 
 @kernel
 def add_walk(pairs: Pairs, pool: Pool, size: int) -> int:
-    """What goes with the best guesses so far: a second hop, for items that are rarely clicked."""
+    """What goes with the best guesses so far. It finds items for those that are rarely clicked."""
+    slots, items, evidence, mixture = pool.slots, pool.items, pool.evidence, pool.mixture
+    heads, targets, weights = pairs.heads, pairs.targets, pairs.weights
     for slot in range(size):
-        pool.mixture[slot] = pool.evidence[slot, p.RULES] + pool.evidence[slot, p.NEIGHBOURS]
-    size = _spread(pairs, pool, size, WALK_SEEDS, WALK_HEAD, p.WALK)
-    for slot in range(size):
-        pool.mixture[slot] = pool.evidence[slot, p.WALK]
-    return _spread(pairs, pool, size, WALK_SEEDS, WALK_HEAD, p.FAR_WALK)
+        mixture[slot] = evidence[slot, col.RULES] + evidence[slot, col.NEIGHBOURS]
+        mixture[slot] += evidence[slot, col.HISTORY] / 2
+    seeds = np.empty(WALK_SEEDS, np.int32)
+    starts, ends = np.empty(WALK_SEEDS, np.uint64), np.empty(WALK_SEEDS, np.uint64)
+    count, total = strongest(pool, size, seeds), 0.0
+    # Fetching all heads first lets their cache misses overlap.
+    for seed in range(count):
+        head = heads[items[seeds[seed]]]
+        starts[seed], ends[seed] = head["start"], head["start"] + min(head["size"], WALK_HEAD)
+        total += mixture[seeds[seed]]
+        mixture[seeds[seed]] /= head["total"] + DOUBT
+    for seed in range(count):
+        unit = mixture[seeds[seed]] / total
+        for at in range(starts[seed], ends[seed]):
+            slot, size = enter(slots, items, size, targets[at])
+            evidence[slot, col.WALK] += weights[at] * unit
+    return size
 
 
 @kernel
-def _spread(pairs: Pairs, pool: Pool, size: int, seeds: int, length: int, column: int) -> int:
-    """Pass the mixture's leaders' shares on to the heads of their rows."""
-    slots, items, evidence, mixture = pool.slots, pool.items, pool.evidence, pool.mixture
+def describe_nearby(pairs: Pairs, pool: Pool, candidates: Numbers, table: Floats) -> None:
+    """Take one more hop, from each candidate back into the pool."""
+    slots, evidence = pool.slots, pool.evidence
     heads, targets, weights = pairs.heads, pairs.targets, pairs.weights
-    chosen = np.empty(seeds, np.int32)
-    chosen = chosen[: strongest(pool, size, chosen)]
-    total = 0.0
-    for seed in chosen:
-        total += mixture[seed]
-    for seed in chosen:
-        head = heads[items[seed]]
-        unit = mixture[seed] / (total * (head["total"] + DOUBT))
-        end = head["start"] + min(head["size"], length)
+    evidence[0, col.RULES] = evidence[0, col.WALK] = 0
+    for row in range(len(candidates)):
+        table[row, col.ROW_TOTAL] = heads[np.uint32(candidates[row])]["total"] / 16
+    for row in range(len(candidates)):
+        head = heads[np.uint32(candidates[row])]
+        end = head["start"] + min(head["size"], NEARBY_HEAD)
+        by_rules = by_walk = 0.0
         for at in range(np.uint64(head["start"]), np.uint64(end)):
-            slot, size = enter(slots, items, size, targets[at])
-            evidence[slot, column] += weights[at] * unit
-    return size
+            slot = np.uint32(slots[np.uint32(targets[at])])
+            by_rules += weights[at] * evidence[slot, col.RULES]
+            by_walk += weights[at] * evidence[slot, col.WALK]
+        table[row, col.RULES_NEARBY] = by_rules / (head["total"] + DOUBT)
+        table[row, col.WALK_NEARBY] = by_walk / (head["total"] + DOUBT)
+
+
+@kernel
+def _stamp(now: int) -> int:
+    return (now >> (HALF_LIFE - 4)) % STAMPS
+
+
+@kernel
+def _fresh(extras: Floats, at: int, stamp: int) -> float:
+    return float(extras[at, FRESH] * fading((stamp - int(extras[at, FADED_AT])) % STAMPS))
