@@ -1,10 +1,12 @@
 """The recommendation API. No request changes anything or is learned from."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from aiohttp import web
 
 from nextclick.agents.partition import partition_of
+from nextclick.agents.web.batching import NO_ITEM, Batching
 from nextclick.agents.web.peers import FORWARDED, Peers
 from nextclick.agents.web.queries import (
     ItemsQuery,
@@ -21,9 +23,6 @@ from nextclick.models.sessions import Session, visitor_key
 
 if TYPE_CHECKING:
     from nextclick.agents.server import Server
-
-NO_ITEM = ""
-"""No click has this id, so a session of it gets the list for a visitor who has clicked nothing."""
 
 
 class Lists:
@@ -42,7 +41,7 @@ class Lists:
             return await self._forward(request, visitor)
         if (session := server.session(visitor)) is None:
             raise RefusedError(404, "there is no such open session: POST its items instead")
-        return json_response(self._listing(session, query))
+        return json_response(await self._listing(session, query))
 
     async def for_items(self, request: web.Request) -> web.Response:
         query = await items_query(request)
@@ -59,7 +58,7 @@ class Lists:
             length=max(len(query.items), 1),
             key=stable_hash(session_id),
         )
-        return json_response(self._listing(session, query))
+        return json_response(await self._listing(session, query))
 
     async def _forward(self, request: web.Request, visitor: str) -> web.Response:
         owner = self._server.owner(visitor)
@@ -71,7 +70,7 @@ class Lists:
         query = request.rel_url.raw_query_string
         return json_response(*await self._peers.get(owner, request.path, query))
 
-    def _listing(self, session: Session, query: SessionQuery | ItemsQuery) -> Listing:
+    async def _listing(self, session: Session, query: SessionQuery | ItemsQuery) -> Listing:
         server = self._server
         split, variant = server.answering.split, None
         if split.is_experiment and not query.model and (session.session_id or session.user_id):
@@ -79,15 +78,13 @@ class Lists:
         model = query.model or variant or server.settings.model
         if model not in server.engine.makers:
             raise RefusedError(400, f"`model` is one of {', '.join(server.engine.makers)}")
-        filters = {name: list(set(values)) for name, values in query.filters.items()}
+        filters = {name: sorted(set(values)) for name, values in query.filters.items()}
         asked = Request(top=query.top, exclude=query.exclude, filters=filters)
-        answers = server.engine.peek(model, [session], asked)
-        return Listing(
-            [item for item in session.items if item != NO_ITEM],
-            answers.item_lists()[0],
-            answers.score_lists()[0],
-            answers.model,
-            answers.checkpoint_ids()[0],
-            variant,
-            answers.reasons(0) if query.explain else None,
-        )
+        listing = await self._batching.listing(model, session, asked, query.explain)
+        listing.variant = variant
+        return listing
+
+    @cached_property
+    def _batching(self) -> Batching:
+        """A server has no engine until it has started."""
+        return Batching(self._server.engine)

@@ -1,15 +1,22 @@
 """The recommendation API, on two servers."""
 
+import asyncio
 import json
 import os
 import socket
 import sys
+from itertools import product
 from pathlib import Path
+from unittest.mock import Mock
 from urllib.parse import urlsplit
 
 import pytest
 
+from nextclick.agents.web.batching import Batching
 from nextclick.agents.web.peers import FORWARDED
+from nextclick.models.engine import Engine, Setup
+from nextclick.models.list_maker import Request
+from nextclick.models.sessions import Click, OpenSessions, SessionRules
 from tests.site.support import (
     BEARER,
     TOKEN,
@@ -82,6 +89,26 @@ def test_the_manuals_requests_obey_excludes_and_filters_and_stay_full(site):
             assert listing.keys() - {"variant"} == shown.keys()
             assert listing["clicked"] == shown["clicked"]
             assert set(listing["items"]) == set(shown["items"])
+
+
+def test_requests_that_come_together_share_a_call_and_each_get_their_own_list(monkeypatch):
+    engine = Engine(Setup(models={"sr": {}, "trending": {}}))
+    sent = [Click("", f"s{at // 4}", None, f"i{at * at % 11}", at) for at in range(40)]
+    sessions = OpenSessions(SessionRules()).extend_all(sent)
+    engine.learn(sessions)
+    options = [Request(), Request(top=2), Request(exclude=["i1"])]
+    asked = list(product(engine.makers, sessions[:5], options, [False, True]))
+
+    async def ask(together):
+        batching = Batching(engine)
+        if together:
+            return await asyncio.gather(*(batching.listing(*each) for each in asked))
+        return [await batching.listing(*each) for each in asked]
+
+    alone = asyncio.run(ask(together=False))
+    monkeypatch.setattr(engine, "peek", Mock(wraps=engine.peek))
+    assert asyncio.run(ask(together=True)) == alone
+    assert engine.peek.call_count == len(asked) // 5
 
 
 def test_reasons_tell_the_models_items_from_the_fill(site):

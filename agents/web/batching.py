@@ -1,0 +1,53 @@
+"""Makes lists that are asked for together in one call, since most of its cost is not per list."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from nextclick.agents.web.queries import Listing
+from nextclick.models.list_maker import Request
+from nextclick.models.sessions import Session
+
+if TYPE_CHECKING:
+    from nextclick.models.engine import Engine
+
+NO_ITEM = ""
+"""No click has this id, so a session of it gets the list for a visitor who has clicked nothing."""
+
+Kind = tuple[str, str, bool]
+
+
+class Batching:
+    """No request waits for others to come: a batch runs in the event loop's next round."""
+
+    def __init__(self, engine: "Engine") -> None:
+        self._engine = engine
+        self._waiting: dict[Kind, tuple[list[Session], asyncio.Task[list[Listing]]]] = {}
+
+    async def listing(self, model: str, session: Session, asked: Request, explain: bool) -> Listing:
+        kind = (model, repr(asked), explain)
+        if kind not in self._waiting:
+            self._waiting[kind] = [], asyncio.create_task(self._run(kind, asked))
+        sessions, listings = self._waiting[kind]
+        row = len(sessions)
+        sessions.append(session)
+        # One caller's cancellation must not be the others'.
+        return (await asyncio.shield(listings))[row]
+
+    async def _run(self, kind: Kind, asked: Request) -> list[Listing]:
+        model, _, explain = kind
+        sessions, _ = self._waiting.pop(kind)
+        answers = self._engine.peek(model, sessions, asked)
+        columns = (answers.item_lists(), answers.score_lists(), answers.checkpoint_ids())
+        return [
+            Listing(
+                [item for item in session.items if item != NO_ITEM],
+                items,
+                scores,
+                answers.model,
+                checkpoint,
+                reasons=answers.reasons(row) if explain else None,
+            )
+            for row, (session, items, scores, checkpoint) in enumerate(
+                zip(sessions, *columns, strict=True)
+            )
+        ]
