@@ -13,7 +13,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import aiokafka
 import faust
@@ -137,7 +137,7 @@ class App(faust.App):
         self.settings = settings
         self.draining = False
         self.transport = Transport(self.conf.broker_consumer, self)
-        self.tables._tables_registered.set()
+        self.tables._tables_registered.set()  # type: ignore[attr-defined]
         self._health = health
         self._release = release
         self._take = take
@@ -171,9 +171,9 @@ class App(faust.App):
                     return
                 await self._settled.wait()
             for agent in self.agents.values():
-                topics = agent.channel.topics  # type: ignore[attr-defined]
+                topics = agent.channel.topics
                 if own := {tp: each for tp, each in fetch.records.items() if tp.topic in topics}:
-                    for actor in agent._actors:  # type: ignore[attr-defined]
+                    for actor in agent._actors:
                         await actor.stream.channel.put(self._event(Fetch(own, fetch.rebalances)))
 
     def is_current(self, fetch: Fetch) -> bool:
@@ -208,17 +208,17 @@ class App(faust.App):
 
     def owners(self, topic: str) -> dict[str, list[int]]:
         """The URL of every member of the group, with its partitions of the topic."""
-        members = self.assignor.external_topics_metadata()
+        members = cast(Assignor, self.assignor).external_topics_metadata()
         return {url: list(topics.get(topic, ())) for url, topics in members.items()}
 
     def _consumer_thread(self) -> Thread:
         assert isinstance(self.consumer, Consumer)
         return self.consumer._thread
 
-    def _event(self, fetch: Fetch) -> faust.EventT:
+    def _event(self, fetch: Fetch) -> faust.EventT[Any]:
         topic, partition = next(iter(fetch.records))
         message = Message(
             topic, partition, 0, 0, 0, None, None, None, None,
             generation_id=self.consumer_generation_id,
         )  # fmt: skip
-        return self.create_event(None, fetch, None, message)  # type: ignore[arg-type]
+        return self.create_event(None, fetch, None, message)

@@ -14,7 +14,7 @@ disable_created_metrics()  # type: ignore[no-untyped-call]
 SERVER = CollectorRegistry()
 TRAINER = CollectorRegistry()
 for _role in (SERVER, TRAINER):
-    _role.register(REGISTRY)  # type: ignore[arg-type]
+    _role.register(REGISTRY)
 
 
 class Latency(Collector):

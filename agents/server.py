@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from aiokafka import TopicPartition
-from faust import StreamT
+from faust import Stream
 from faust.types import TP
 
 from nextclick.agents import metrics
@@ -43,7 +43,7 @@ class Server(Worker):
         self._committing = asyncio.Lock()
         self._erasing = asyncio.Lock()
 
-    async def ingest(self, stream: StreamT[Any]) -> None:
+    async def ingest(self, stream: Stream[Any]) -> None:
         """Check the site's records, and send each click to the partition of its session."""
         with exit_on_failure():
             async for fetch in self.fetches(stream, "ingest"):
@@ -55,7 +55,7 @@ class Server(Worker):
                         self.answering.answer_alone(read.without_consent)
                         self.intake.forward(fetch, read)
 
-    async def serve(self, stream: StreamT[Any]) -> None:
+    async def serve(self, stream: Stream[Any]) -> None:
         """Extend sessions, answer every click, and tell the feed."""
         with exit_on_failure():
             async for fetch in self.fetches(stream, "serve"):

@@ -74,7 +74,7 @@ class Timing(Section):
     connect_seconds: PositiveFloat = 15
     stall_seconds: PositiveFloat = 120
     snapshot_seconds: PositiveFloat = 600
-    checkpoint_seconds: float = Field(10, ge=0)
+    checkpoint_seconds: float = Field(default=10, ge=0)
     update_seconds: PositiveFloat = 60
 
 
@@ -91,16 +91,16 @@ class Settings(BaseSettings):
 
     broker: str = "localhost:9092"
     name: TopicName = "nextclick"
-    partitions: int = Field(8, ge=1, le=1024)
-    replication: int | None = Field(None, ge=1)
+    partitions: int = Field(default=8, ge=1, le=1024)
+    replication: int | None = Field(default=None, ge=1)
     output_topic: TopicName = "recommendations"
     store: str = "nextclick-store"
-    keep_checkpoints: int = Field(10, ge=2)
-    keep_hours: int = Field(24, ge=0, le=24 * 365)
+    keep_checkpoints: int = Field(default=10, ge=2)
+    keep_hours: int = Field(default=24, ge=0, le=24 * 365)
     erasure_key: SecretStr = SecretStr("")
     model: str = DEFAULT_MODEL
     models: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     explain: bool = False
     device: str | None = None
     log_format: Literal["text", "json"] = "text"

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
-from faust import StreamT
+from faust import Stream
 from faust.types import TP
 
 from nextclick.agents import metrics
@@ -42,7 +42,7 @@ class Trainer(Worker):
         self._elected = False
         self._loop: TrainingLoop | None = None
 
-    async def hold_office(self, stream: StreamT[Any]) -> None:
+    async def hold_office(self, stream: Stream[Any]) -> None:
         """The pointer topic has one partition, so the group gives it to exactly one trainer."""
         async for _ in stream.noack():
             pass

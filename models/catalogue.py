@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from msgspec import Struct
 
-from nextclick.models.arrays import Longs, grown
+from nextclick.models.arrays import Longs, Numbers, grown
 from nextclick.models.vocabulary import UNKNOWN, Vocabulary
 
 NEVER = int(np.iinfo(np.int64).min)
@@ -27,18 +27,21 @@ class Catalogue:
         self._max_age_ms = max_age_ms
         self._listed_until: Longs = np.zeros(0, np.int64)
         self._holders: dict[tuple[str, str], set[str]] = {}
-        items.on_add = self._place
+        # A cache of the holders' numbers, with the hashes that show whether they still hold.
+        self._numbered: dict[tuple[str, str], tuple[Numbers, Longs]] = {}
+        items.on_add = self._on_new_number
 
     def update(self, item_id: str, entry: Entry | None) -> None:
         """Replace an item's entry, or remove it."""
-        for pair in _pairs(self.entries.pop(item_id, None)):
-            self._holders[pair].discard(item_id)
-            if not self._holders[pair]:
-                del self._holders[pair]
+        before, after = _pairs(self.entries.pop(item_id, None)), _pairs(entry)
         if entry is not None:
             self.entries[item_id] = entry
-        for pair in _pairs(entry):
-            self._holders.setdefault(pair, set()).add(item_id)
+        for pair in before ^ after:
+            self._numbered.pop(pair, None)
+            holders = self._holders.setdefault(pair, set())
+            holders ^= {item_id}
+            if not holders:
+                del self._holders[pair]
         if (number := self._items.number(item_id)) != UNKNOWN:
             self._place(item_id, number)
 
@@ -50,8 +53,8 @@ class Catalogue:
         until = self._listed_until = grown(self._listed_until, self._items.capacity, FOR_EVER)
         for name, values in (filters or {}).items():
             matching = np.full(len(until), NEVER)
-            for value in values:
-                numbers = self._items.find(self._holders.get((name, value), ()))
+            for pair in self._holders.keys() & [(name, value) for value in values]:
+                numbers = self._holder_numbers(pair)
                 matching[numbers] = until[numbers]
             until = matching
         return until
@@ -59,8 +62,22 @@ class Catalogue:
     def renumber(self) -> None:
         """Follow a vocabulary that was replaced as a whole."""
         self._listed_until = np.zeros(0, np.int64)
+        self._numbered.clear()
         for item_id in self.entries:
             self._place(item_id, self._items.number(item_id))
+
+    def _holder_numbers(self, pair: tuple[str, str]) -> Numbers:
+        if pair not in self._numbered:
+            found = self._items.find(self._holders[pair])
+            self._numbered[pair] = found, self._items.hashes[found]
+        numbers, hashes = self._numbered[pair]
+        current: Numbers = numbers[self._items.hashes[numbers] == hashes]
+        return current
+
+    def _on_new_number(self, item_id: str, number: int) -> None:
+        for pair in _pairs(self.entries.get(item_id)):
+            self._numbered.pop(pair, None)
+        self._place(item_id, number)
 
     def _place(self, item_id: str, number: int) -> None:
         entry, until = self.entries.get(item_id), FOR_EVER

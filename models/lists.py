@@ -59,7 +59,7 @@ def permits(lists: Lists, row: int, item: int) -> bool:
 def select(lists: Lists, row: int, candidates: Numbers, scores: NDArray[np.floating[Any]]) -> None:
     """Merge distinct candidates into a row's list, keeping the best that the policy permits."""
     items, best, hashes = lists.items[row], lists.scores[row], lists.hashes
-    top, size = len(items), lists.sizes[row]
+    top, size = len(items), int(lists.sizes[row])
     floor = best[top - 1] if size == top else np.float32(-np.inf)
     for first in range(0, len(scores), SCAN_BLOCK):
         block = scores[first : first + SCAN_BLOCK]
@@ -81,7 +81,7 @@ def select(lists: Lists, row: int, candidates: Numbers, scores: NDArray[np.float
             if not permits(lists, row, item):
                 continue
             size = min(size + 1, top)
-            slot = int(size) - 1
+            slot = size - 1
             while slot > 0 and (
                 best[slot - 1] < score
                 or (best[slot - 1] == score and hashes[items[slot - 1]] > hashes[item])

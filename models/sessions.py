@@ -117,7 +117,8 @@ class OpenSessions:
         self._next_sweep = self.clock.now + HOUR
         now = self.clock.now - LATENESS
         oldest = {"s": now - self.rules.id_gap_ms, "u": now - self.rules.user_gap_ms}
-        idle = [key for key, held in self.by_visitor.items() if held.times[-1] < oldest[key[0]]]
+        unordered = dict.items(self.by_visitor)  # several times quicker to walk
+        idle = [key for key, held in unordered if held.times[-1] < oldest[key[0]]]
         for visitor in idle:
             if self._deadline(visitor, self.by_visitor[visitor]) < now:
                 self.close(visitor)

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
-from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType
+from confluent_kafka.admin import AdminClient, ConfigResource  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
 from nextclick.agents.kafka.clients import confluent_config
@@ -83,10 +83,10 @@ class Cluster:
         self._settings = settings
         self._timeout = settings.timing.connect_seconds
         errors: list[KafkaError] = []
+        config: dict[str, Any] = confluent_config(settings)
+        config |= {"error_cb": errors.append, "log_level": 0}
         try:
-            self.admin = AdminClient(
-                confluent_config(settings) | {"error_cb": errors.append, "log_level": 0}
-            )
+            self.admin = AdminClient(config)
         except KafkaException as error:
             raise NextclickError(f"cannot set up a Kafka client: {error.args[0].str()}") from None
         try:
@@ -167,7 +167,7 @@ class Cluster:
         return problems
 
     def _cleanup(self, name: str) -> str:
-        resource = ConfigResource(ResourceType.TOPIC, name)
+        resource = ConfigResource("topic", name)
         asked = self.admin.describe_configs([resource], request_timeout=self._timeout)
         return str(_result(asked[resource], f"describe {name}")["cleanup.policy"].value)
 

@@ -76,7 +76,9 @@ class WorkerProcess(Generic[Status]):
 
     def require_running(self) -> None:
         if (code := self.process.poll()) is not None:
-            lines = self.log_file.read_text(errors="replace").splitlines()[-LOG_LINES_SHOWN:]
+            lines: list[str] = self.log_file.read_text(errors="replace").splitlines()[
+                -LOG_LINES_SHOWN:
+            ]
             raise NextclickError("\n".join([f"a worker has exited with code {code}:", *lines]))
 
     def kill(self) -> None:

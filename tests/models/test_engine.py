@@ -3,7 +3,7 @@ import pytest
 import safetensors.numpy
 
 from benchmarks.models_reference import REFERENCES
-from nextclick.models.catalogue import Entry
+from nextclick.models.catalogue import Catalogue, Entry
 from nextclick.models.conformance import made_up_sessions, saved
 from nextclick.models.engine import TIDY_EVERY, Engine, Setup
 from nextclick.models.errors import NextclickError
@@ -11,6 +11,7 @@ from nextclick.models.limits import Limits
 from nextclick.models.policy import ListPolicy
 from nextclick.models.registry import model_settings
 from nextclick.models.sessions import Click
+from nextclick.models.vocabulary import Vocabulary
 from tests.models.clicks import asked, click, engine_of, sessions_of, visits
 
 SMALL = {
@@ -182,3 +183,24 @@ def test_erasure_reaches_a_windows_clicks_from_before_the_login_and_the_items_sh
 
     assert b"their-session" not in saved(engine)
     assert b"someone" not in saved(engine)
+
+
+def test_a_filter_follows_new_items_changed_entries_and_reused_numbers():
+    items = Vocabulary()
+    catalogue, red = Catalogue(items), Entry(attributes={"colour": ("red",)})
+
+    def red_items():
+        return set(items.ids[catalogue.listed_until({"colour": ["red"]}) > 0]) - {None}
+
+    items.add(["a", "b"])
+    catalogue.update("a", red)
+    catalogue.update("c", red)
+    assert red_items() == {"a"}
+    items.add(["c"])
+    catalogue.update("b", red)
+    assert red_items() == {"a", "b", "c"}
+    items.release(items.ids == "a")
+    items.add(["plain"])
+    assert red_items() == {"b", "c"}
+    catalogue.update("b", None)
+    assert red_items() == {"c"}

@@ -108,7 +108,9 @@ class Deployment:
 
         def all_have_answered():
             ends.update(self.cluster.admin.list_offsets(asked))
-            return not any(end.exception() for end in ends.values())
+            if failed := any(end.exception() for end in ends.values()):
+                self.cluster = Cluster(self.settings)  # the old client keeps stale leaders
+            return not failed
 
         wait_until(all_have_answered, "the partitions' leaders")
         return {(each.topic, each.partition): end.result().offset for each, end in ends.items()}
