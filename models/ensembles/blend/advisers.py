@@ -8,7 +8,7 @@ from nextclick.models.arrays import Floats, Numbers
 from nextclick.models.batch import Batch
 from nextclick.models.compiled import kernel
 from nextclick.models.ensembles.blend import columns as col
-from nextclick.models.ensembles.blend.pool import Pool, enter
+from nextclick.models.ensembles.blend.pool import Pool, enter, strongest
 from nextclick.models.lists import Lists, empty_lists
 from nextclick.models.rules.trending import Trending
 from nextclick.models.served.scorer import Scorer
@@ -16,6 +16,11 @@ from nextclick.models.served.vectors import dot
 
 TRENDING_ITEMS = 48
 SSRM_ITEMS = 20
+"""Found by a search of the whole catalogue, if that is small."""
+SHARPNESS = np.float32(0.7)
+"""Flattens SSRM's softmax, so that its second choices also count in the mixture."""
+SHORTLIST = 112
+"""How many of the pool's items SSRM scores."""
 
 
 class Advice(NamedTuple):
@@ -29,16 +34,23 @@ class Advice(NamedTuple):
     item_rows: Numbers
 
 
-def consult(trending: Trending, scorer: Scorer | None, batch: Batch, lists: Lists) -> Advice:
-    """Trending also learns from the batch."""
+def consult(
+    trending: Trending, scorer: Scorer | None, scan_limit: int, batch: Batch, lists: Lists
+) -> Advice:
+    """Trending also learns from the batch. SSRM searches up to `scan_limit` items."""
     leaders = empty_lists(lists, TRENDING_ITEMS)
     trending.process(batch, leaders)
     shares = leaders.scores * np.float32(np.log(2) / trending.settings.half_life)
     if scorer is None or not lists.wanted.any():
         numbers, floats = np.zeros((0, 0), np.int32), np.zeros((0, 0), np.float32)
         return Advice(leaders.items, shares, numbers, floats, floats, numbers.ravel())
-    queries, best = scorer.queries(batch.rows, lists.wanted), empty_lists(lists, SSRM_ITEMS)
-    scorer.select(queries, best)
+    queries, searches = (
+        scorer.queries(batch.rows, lists.wanted),
+        len(scorer.vectors) - 1 <= scan_limit,
+    )
+    best = empty_lists(lists, SSRM_ITEMS if searches else 0)
+    if searches:
+        scorer.select(queries, best)
     return Advice(leaders.items, shares, best.items, queries, scorer.vectors, scorer.item_rows)
 
 
@@ -56,24 +68,59 @@ def add_advice(advice: Advice, row: int, pool: Pool, size: int) -> int:
 
 
 @kernel
-def describe_by_ssrm(
-    advice: Advice, row: int, clicked: int, candidates: Numbers, table: Floats
-) -> None:
-    """SSRM's chances relative to its best candidate, and its likeness to the item just clicked.
+def add_ssrm(advice: Advice, row: int, clicked: int, pool: Pool, size: int) -> None:
+    """Give SSRM its say in the mixture: a softmax over the leaders that its checkpoint knows.
 
-    That item itself counts as unknown, since SSRM is not trained to score it.
+    The item just clicked is not among them, since SSRM is not trained to score it.
     """
     queries, vectors, item_rows = advice.queries, advice.vectors, advice.item_rows
-    own, best = item_rows[clicked], np.float32(-np.inf)
-    own_square = dot(vectors, own, vectors, own)
+    items, evidence, mixture, say = pool.items, pool.evidence, pool.mixture, pool.says[col.SSRM]
+    slots, known = np.empty(SHORTLIST, np.int32), np.empty(SHORTLIST, np.int32)
+    scores, count = np.empty(SHORTLIST, np.float32), 0
+    for at in range(strongest(pool, size, slots)):
+        slots[count], known[count] = slots[at], item_rows[items[slots[at]]]
+        count += (known[count] > 0) & (items[slots[at]] != clicked)
+    best, total = np.float32(-np.inf), np.float32(0)
+    for at in range(count):
+        scores[at] = dot(queries, row, vectors, known[at])
+        best = max(best, scores[at])
+    for at in range(count):
+        scores[at] = np.exp(max((scores[at] - best) * SHARPNESS, np.float32(-30)))
+        total += scores[at]
+    for at in range(count):
+        evidence[slots[at], col.SSRM] = scores[at] / total
+        mixture[slots[at]] += say * scores[at] / total
+
+
+@kernel
+def describe_likeness(advice: Advice, recent: Numbers, candidates: Numbers, table: Floats) -> None:
+    """Cosines between SSRM's item vectors. An item that the checkpoint lacks gets 0."""
+    vectors, item_rows = advice.vectors, advice.item_rows
+    # The last column is a bias, and no part of an item's direction.
+    # Rows: the three directions in the order of their columns, and one for scratch.
+    own = np.zeros((4, vectors.shape[1] - 1), np.float32)
+    for distance in range(len(recent)):
+        _direction(vectors, np.int64(item_rows[recent[distance]]), own, np.int64(3))
+        for at in range(own.shape[1]):
+            own[2, at] += own[3, at] / np.float32(np.sqrt(1 + distance))
+            if distance < 2:
+                own[distance, at] = own[3, at]
+    _direction(own, np.int64(2), own, np.int64(2))
     for at in range(len(candidates)):
         known = item_rows[candidates[at]]
-        if known and known != own:
-            lengths = np.sqrt(own_square * dot(vectors, known, vectors, known)) + np.float32(1e-9)
-            table[at, col.SSRM_LIKENESS] = max(16 * dot(vectors, own, vectors, known) / lengths, 0)
-            table[at, col.SSRM_KNOWS] = 1
-            table[at, col.SSRM_CHANCE] = dot(queries, row, vectors, known)
-            best = max(best, table[at, col.SSRM_CHANCE])
-    for at in range(len(candidates)):
-        if table[at, col.SSRM_KNOWS]:
-            table[at, col.SSRM_CHANCE] = np.exp(table[at, col.SSRM_CHANCE] - best)
+        if known:
+            square = dot(vectors, known, vectors, known) - vectors[known, -1] ** 2
+            unit = 1 / np.sqrt(max(square, np.float32(1e-12)))
+            for kind in range(3):
+                cosine = dot(own, kind, vectors, known) * unit
+                # `encode` takes the logarithm, so this is close to linear for the ranker.
+                table[at, col.LIKE_LATEST + kind] = min(max(1.5 + cosine, 0), 2.5) ** 8 / 16
+
+
+@kernel
+def _direction(vectors: Floats, row: int, goal: Floats, to: int) -> None:
+    square = np.float32(1e-12)
+    for at in range(goal.shape[1]):
+        square += vectors[row, at] ** 2
+    for at in range(goal.shape[1]):
+        goal[to, at] = vectors[row, at] / np.sqrt(square)

@@ -13,7 +13,7 @@ LAYOUT = 1
 SOURCES = ("session", "history", "rules", "neighbours", "walk", "trending", "ssrm")
 # Each source's own guess. Over all items it adds up to 1 at most.
 SESSION, HISTORY, RULES, NEIGHBOURS, WALK, TRENDING, SSRM = range(len(SOURCES))
-SAYS = (0.15, 0.25, 0.25, 0.25, 0.3, 0.08, 0.1)
+SAYS = (0.15, 0.25, 0.25, 0.25, 0.3, 0.08, 0.15)
 """The guesses' weights in the mixture, which picks the candidates."""
 
 # Shares of x's row of pairs: all of it, steps straight from x, and all that came after x.
@@ -39,7 +39,8 @@ EVIDENCE = 32
 
 MIXTURE = 32
 RULES_NEARBY, WALK_NEARBY = 33, 34  # Those sources' guesses for the items in its own row.
-SSRM_CHANCE, SSRM_LIKENESS, SSRM_KNOWS = range(35, 38)
+# By SSRM's item vectors: its likeness to x, to the item before, and to the session as a whole.
+LIKE_LATEST, LIKE_PREVIOUS, LIKE_SESSION = range(35, 38)
 ROW_TOTAL = 38
 ACTIVITY = 39  # The first of `activity.describe`'s columns.
 ACTIVITY_COLUMNS = 9
@@ -52,7 +53,7 @@ OWNED = {
     "neighbours": [NEIGHBOURS, CLOSE_VOTES, LATEST_STEPS],
     "walk": [WALK, RULES_NEARBY, WALK_NEARBY, ROW_TOTAL],
     "trending": [TRENDING, *range(ACTIVITY, FEATURES)],
-    "ssrm": [SSRM, SSRM_CHANCE, SSRM_LIKENESS, SSRM_KNOWS],
+    "ssrm": [SSRM, LIKE_LATEST, LIKE_PREVIOUS, LIKE_SESSION],
 }
 
 CONSTANT, LENGTH, DISTINCT, PAUSE, REPEATED, SESSION_RETURNS = range(6)
@@ -67,7 +68,7 @@ SHARE_SCALE, COUNT_SCALE = 2**15, 16
 def scales(without: tuple[str, ...]) -> Floats:
     """Return the factors that put each feature between 1 and 65,536, or blank it."""
     factors = np.full(FEATURES, COUNT_SCALE, np.float32)
-    factors[:LINKS] = factors[MIXTURE:SSRM_LIKENESS] = SHARE_SCALE
+    factors[:LINKS] = factors[MIXTURE:LIKE_LATEST] = SHARE_SCALE
     for source in without:
         factors[OWNED[source]] = 0
     return factors

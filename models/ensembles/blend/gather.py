@@ -11,13 +11,18 @@ from nextclick.models.compiled import kernel
 from nextclick.models.ensembles.blend import columns as col
 from nextclick.models.ensembles.blend import rules
 from nextclick.models.ensembles.blend.activity import count_click, describe
-from nextclick.models.ensembles.blend.advisers import Advice, add_advice, describe_by_ssrm
+from nextclick.models.ensembles.blend.advisers import (
+    Advice,
+    add_advice,
+    add_ssrm,
+    describe_likeness,
+)
 from nextclick.models.ensembles.blend.features import Slates, encode, tabulate
 from nextclick.models.ensembles.blend.habits import add_history, add_session, distinct
 from nextclick.models.ensembles.blend.history import Visits, add_visit, read_visits
 from nextclick.models.ensembles.blend.neighbours import add_neighbours
 from nextclick.models.ensembles.blend.pending import STEP_EVERY, Examples, Waiting, hold, resolve
-from nextclick.models.ensembles.blend.pool import Pool, clear, mix, strongest
+from nextclick.models.ensembles.blend.pool import Pool, clear, list_the_rest, mix, strongest
 from nextclick.models.lists import Lists, select
 from nextclick.models.neighbours import session_index
 from nextclick.models.neighbours.session_index import SPAN, Index
@@ -92,13 +97,17 @@ def gather(
             size = add_advice(advice, row, pool, size)
             # 2. The leaders of the mixture become candidates.
             mix(pool, size, lists, row)
+            if len(advice.queries):
+                add_ssrm(advice, row, recent[0], pool, size)
             found = slates.sizes[count] = strongest(pool, size, chosen)
             tabulate(pool, chosen[:found], table, slates.items[count], reasons[count])
+            if lists.items.shape[1] > len(chosen):
+                list_the_rest(pool, size, chosen[:found], lists, row)
             # 3. They get the features that would be too costly for the whole pool.
             candidates = slates.items[count, :found]
             _describe(pairs, activity, clicks[0], recent, pool, candidates, table, facts)
             if len(advice.queries):
-                describe_by_ssrm(advice, row, recent[0], candidates, table)
+                describe_likeness(advice, recent, candidates, table)
             clear(pool, size)
             encode(table, scales, slates.features[count])
             encode(facts, fact_scales, slates.facts[count : count + 1])

@@ -60,7 +60,8 @@ class Blend(Recommender):
         )
 
     def process(self, batch: Batch, lists: Lists) -> None:
-        memory, advice = self._memory(), consult(self._trending, self._ssrm.scorer, batch, lists)
+        memory = self._memory()
+        advice = consult(self._trending, self._ssrm.scorer, self.settings.ssrm_scan, batch, lists)
         desk, examples, row = self._desk, memory.examples, 0
         while row < len(lists.wanted):
             row, count, step_due = gather(memory, advice, desk, batch.rows, lists, row)

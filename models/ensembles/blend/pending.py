@@ -120,7 +120,7 @@ def resolve(waiting: Waiting, examples: Examples, rows: Rows, row: int) -> None:
         return
     slates.sizes[place] = 0
     target = _target(rows, row, waiting.clicked[place], waiting.times[place], slates.items[place])
-    if target >= 0:
+    if target >= 0 and examples.filled[0] < len(examples.targets):
         to = examples.filled[0]
         _copy(slates, place, examples.slates, to)
         examples.slates.sizes[to] = size

@@ -7,11 +7,12 @@ import numpy as np
 from nextclick.models.arrays import Floats, Numbers
 from nextclick.models.compiled import kernel
 from nextclick.models.ensembles.blend.columns import EVIDENCE, SOURCES
-from nextclick.models.lists import Lists
+from nextclick.models.lists import Lists, select
 from nextclick.models.vocabulary import UNKNOWN
 
 ROOM = 8192
 GRADES = 256
+BELOW_ANY_CHANCE = np.float32(1e-20)
 
 
 class Pool(NamedTuple):
@@ -97,6 +98,19 @@ def strongest(pool: Pool, size: int, chosen: Numbers) -> int:
         count += (grades[slot] > floor) | (level & (left > 0))
         left -= level
     return count
+
+
+@kernel
+def list_the_rest(pool: Pool, size: int, chosen: Numbers, lists: Lists, row: int) -> None:
+    """Start a long list with the items that were not chosen. This uses the mixture up."""
+    items, scores, count = pool.grades, pool.mixture, 0
+    for slot in chosen:
+        scores[slot] = 0
+    for slot in range(1, size):
+        if scores[slot] > 0:
+            items[count], scores[count] = pool.items[slot], scores[slot] * BELOW_ANY_CHANCE
+            count += 1
+    select(lists, row, items[:count], scores[:count])
 
 
 @kernel

@@ -15,11 +15,13 @@ from nextclick.models.arrays import Floats, Numbers, State, nested, part
 from nextclick.models.ensembles.blend import columns as col
 from nextclick.models.ensembles.blend.features import Slates
 from nextclick.models.ensembles.blend.optimiser import Optimiser
+from nextclick.models.served.vectors import summing_kernel
 
 HIDDEN = 32
 UNIT = np.float32(1 / 64)
 """Brings a feature's byte to between 0 and 4."""
-TO_NATS = np.float32(np.log(2) / 16 / UNIT)
+ZERO = np.float32(0)
+TO_NATS = np.float32(np.log(2) / 16)
 GATE = np.float32(0.1)
 """G learns more slowly than W and B by this factor."""
 LOWEST = np.float32(-30)
@@ -31,8 +33,10 @@ class _Pass(NamedTuple):
 
     features: Floats
     facts: Floats
-    hidden: Floats
-    gates: Floats
+    sums: Floats
+    """W features."""
+    controls: Floats
+    """B facts, then G facts."""
     chances: Floats
 
 
@@ -44,20 +48,20 @@ class Ranker:
         inputs[:, col.OWNED["ssrm"]] = 0
         self._features = Optimiser(inputs.astype(np.float32), learning_rate)
         self._facts = Optimiser(np.zeros((2 * HIDDEN, col.FACTS), np.float32), learning_rate)
+        # Compiled now, so that the first step holds up no click.
+        empty = np.zeros((0, 1, 1), np.float32)
+        _backward(empty, empty[:, 0], empty[:, 0])
 
     def chances(self, slates: Slates, count: int) -> Floats:
         return self._forward("average", slates, count).chances
 
     def learn(self, slates: Slates, targets: Numbers) -> None:
         """Take one step on the cross-entropy of the first slates' targets."""
-        features, facts, hidden, gates, errors = self._forward("weights", slates, len(targets))
+        features, facts, sums, controls, errors = self._forward("weights", slates, len(targets))
         errors[np.arange(len(targets)), targets] -= 1
-        by_gate = (errors[:, None] @ hidden) * GATE
-        by_hidden = np.sign(hidden, out=hidden)
-        by_hidden *= errors[..., None] @ gates
-        by_bias = np.ones((1, errors.shape[1]), np.float32) @ by_hidden
-        self._features.step((by_hidden.mT @ features).sum(0))
-        self._facts.step(np.hstack([by_bias[:, 0], by_gate[:, 0]]).T @ facts[:, 0])
+        by_controls = _backward(sums, controls, errors)
+        self._features.step((sums.mT @ features).sum(0) * UNIT)
+        self._facts.step(by_controls.T @ facts)
 
     def state(self) -> State:
         return nested("features", self._features.arrays) | nested("facts", self._facts.arrays)
@@ -66,15 +70,48 @@ class Ranker:
         self._features.arrays, self._facts.arrays = part("features", state), part("facts", state)
 
     def _forward(self, kind: str, slates: Slates, count: int) -> _Pass:
-        features = slates.features[:count].astype(np.float32)
-        features *= UNIT
-        facts = slates.facts[:count, None] * UNIT
-        both = facts @ self._facts.arrays[kind].T
-        hidden = features @ self._features.arrays[kind].T
-        hidden += both[..., :HIDDEN]
-        np.maximum(hidden, 0, out=hidden)
-        gates = both[..., HIDDEN:] * GATE
-        scores = (hidden @ gates.mT)[..., 0] + TO_NATS * features[..., col.MIXTURE]
-        scores[np.arange(scores.shape[1]) >= slates.sizes[:count, None]] = -1e9
-        chances = np.exp(np.maximum(scores - scores.max(1, keepdims=True), LOWEST))
-        return _Pass(features, facts, hidden, gates, chances / chances.sum(1, keepdims=True))
+        features, facts = slates.features[:count].astype(np.float32), slates.facts[:count] * UNIT
+        controls = (facts[:, None] @ self._facts.arrays[kind].T)[:, 0]
+        sums = features @ (self._features.arrays[kind] * UNIT).T
+        chances = np.exp(_scores(sums, controls, features, slates.sizes))
+        return _Pass(features, facts, sums, controls, chances / chances.sum(1, keepdims=True))
+
+
+@summing_kernel
+def _scores(sums: Floats, controls: Floats, features: Floats, sizes: Numbers) -> Floats:
+    """Return each candidate's score less its slate's best."""
+    scores = np.full(sums.shape[:2], np.float32(-1e9))
+    for slate in range(len(sums)):
+        best = np.float32(-1e9)
+        for at in range(sizes[slate]):
+            total = np.float32(0)
+            for unit in range(sums.shape[2]):
+                hidden = sums[slate, at, unit] + controls[slate, unit]
+                total += (hidden if hidden > 0 else ZERO) * controls[slate, HIDDEN + unit]
+            scores[slate, at] = GATE * total + TO_NATS * features[slate, at, col.MIXTURE]
+            best = max(best, scores[slate, at])
+        for at in range(scores.shape[1]):
+            scores[slate, at] = max(scores[slate, at] - best, LOWEST)
+    return scores
+
+
+@summing_kernel
+def _backward(sums: Floats, controls: Floats, errors: Floats) -> Floats:
+    """Replace the sums by their gradient, and return the controls' gradient."""
+    by_biases, by_gates = np.empty(HIDDEN, np.float32), np.empty(HIDDEN, np.float32)
+    by_controls = np.empty_like(controls)
+    for slate in range(len(sums)):
+        biases, gates = controls[slate, :HIDDEN], controls[slate, HIDDEN:]
+        by_biases[:] = by_gates[:] = 0
+        for at in range(sums.shape[1]):
+            error = GATE * errors[slate, at]
+            for unit in range(sums.shape[2]):
+                hidden = sums[slate, at, unit] + biases[unit]
+                passed = error if hidden > 0 else ZERO
+                sums[slate, at, unit] = passed * gates[unit]
+                by_biases[unit] += passed * gates[unit]
+                by_gates[unit] += passed * hidden
+        for unit in range(HIDDEN):
+            by_controls[slate, unit] = by_biases[unit]
+            by_controls[slate, HIDDEN + unit] = by_gates[unit]
+    return by_controls

@@ -1,0 +1,154 @@
+"""What the blend gets from each of its parts, and what it costs.
+
+python -m benchmarks.blend rivals globo.parquet     against other models, with paired intervals
+python -m benchmarks.blend sources globo.parquet    without each source, and on two servers
+python -m benchmarks.blend guard lastfm.parquet     with and without the bot guard
+python -m benchmarks.blend speed globo.parquet      answering and learning, by batch size
+python -m benchmarks.blend flood                    a new session, user and item at every click
+"""
+
+import resource
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import typer
+
+from nextclick.models.batch import Batch
+from nextclick.models.checkpoint import Checkpoint
+from nextclick.models.compilation import compile_kernels
+from nextclick.models.engine import TIDY_EVERY, Engine, Setup
+from nextclick.models.ensembles.blend import Blend
+from nextclick.models.ensembles.blend.settings import BlendSettings
+from nextclick.models.limits import Limits
+from nextclick.models.lists import Lists
+from nextclick.models.recommender import World
+from nextclick.models.registry import MODELS
+from nextclick.models.served.local import LocalTrainer
+from nextclick.models.sessions import Click, OpenSessions, Session, started
+from nextclick.pipeline.evaluation import evaluate
+from nextclick.pipeline.evaluation.metrics import accuracy
+from nextclick.pipeline.logs import LogOptions, read_log
+
+RIVALS = ",".join(name for name in MODELS if name not in ("blend", "attribute"))
+"""`attribute` needs categories, which the logs lack."""
+app = typer.Typer(help=__doc__)
+
+
+class TwoServers(Blend):
+    """Both learn from every click, and each answers half of the sessions."""
+
+    def __init__(self, settings: BlendSettings, world: World) -> None:
+        super().__init__(settings, world)
+        self._other = Blend(settings, world)
+
+    def process(self, batch: Batch, lists: Lists) -> None:
+        mine = (batch.rows.keys >> 32) % 2 == 0
+        super().process(batch, lists._replace(wanted=lists.wanted & mine))
+        self._other.process(batch, lists._replace(wanted=lists.wanted & ~mine))
+
+    def prepare(self, checkpoint: Checkpoint) -> Callable[[], None]:
+        first, second = super().prepare(checkpoint), self._other.prepare(checkpoint)
+
+        def swap() -> None:
+            first()
+            second()
+
+        return swap
+
+
+# An evaluation runs each class once, so every variant needs one of its own.
+WITHOUT = {source: type(f"without_{source}", (Blend,), {}) for source in Blend.sources}
+globals().update({each.__name__: each for each in WITHOUT.values()})
+
+
+@app.command()
+def rivals(log: Path, models: str = RIVALS, limit: int | None = None) -> None:
+    result = evaluate(log, ["blend", *models.split(",")], limit=limit)
+    for name in result.ranking():
+        own = result.models[name]
+        leads = [result.difference("blend", name, metric) for metric in ("recall", "mrr")]
+        behind = "  ".join(f"{lead.value:+.4f} ± {lead.margin:.4f}" for lead in leads)
+        print(f"{name:10}{own.recall:.4f} {own.mrr:.4f}   blend's lead {behind}")
+
+
+@app.command()
+def sources(log: Path, limit: int | None = None) -> None:
+    """Lists are as long as the slate, so that they also tell if the target was a candidate."""
+    left_out = {f"{__name__}:{each.__name__}": source for source, each in WITHOUT.items()}
+    result = evaluate(
+        log,
+        ["blend", *left_out, TwoServers],
+        settings={name: {"without": source} for name, source in left_out.items()},
+        limit=limit,
+        top=BlendSettings.candidates,
+    )
+    for name, ranks in result.ranks.items():
+        top = accuracy(np.where(ranks <= 20, ranks, 0))
+        among = f"among the candidates {result.models[name].recall:.4f}"
+        print(f"{name.split(':')[-1]:20}{top['recall']:.4f} {top['mrr']:.4f}   {among}")
+
+
+@app.command()
+def guard(log: Path, limit: int | None = None) -> None:
+    read = read_log(log, LogOptions(limit=limit))
+    for on in (True, False):
+        result = evaluate(replace(read, rules=replace(read.rules, bot_guard=on))).models["blend"]
+        print(f"guard {'on' if on else 'off':4}{result.recall:.4f} {result.mrr:.4f}")
+
+
+@app.command()
+def speed(log: Path, limit: int = 100_000) -> None:
+    """Time further clicks, once the blend and SSRM have learned from the log's start."""
+    read = read_log(log, LogOptions(limit=limit + 30_000))
+    sessions = OpenSessions(read.rules).extend_all(read.clicks(0, len(read)))
+    engine = _engine("blend", "vsknn")
+    trainer = LocalTrainer(engine, "ssrm", {})
+    for first in range(0, limit, TIDY_EVERY):
+        batch = sessions[first : min(first + TIDY_EVERY, limit)]
+        engine.learn(batch)
+        trainer.observe(batch)
+    print(f"{'':10}{'batch':>6}{'blend µs':>10}{'vsknn µs':>10}{'ratio':>7}")
+    trials = [(engine.answer, 2048, 12_288), (engine.answer, 32, 8192), (engine.answer, 1, 1024)]
+    for play, size, clicks in [*trials, (engine.learn, 2048, 8192)]:
+        blend, vsknn = _microseconds(engine, play, sessions[engine.clicks :][:clicks], size)
+        print(f"{play.__name__:10}{size:6}{blend:10.1f}{vsknn:10.1f}{blend / vsknn:7.1f}")
+
+
+@app.command()
+def flood(clicks: int = 3_000_000, limit: int = 100_000) -> None:
+    """Memory should level off. One batch in ten is answered."""
+    engine = _engine("blend", limits=Limits(items=limit, users=limit))
+    for batch, first in enumerate(range(0, clicks, 1000), 1):
+        numbers = range(first, first + 1000)
+        sessions = [started(Click("", f"s{n}", f"u{n}", f"i{n}", n)) for n in numbers]
+        (engine.learn if batch % 10 else engine.answer)(sessions)
+        if batch % 500 == 0:
+            before = time.process_time()
+            size = sum(each.copy().nbytes for each in engine.state().values()) / 1e6
+            took = (time.process_time() - before) * 1000
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+            copied = f"state {size:.0f} MB, copied in {took:.0f} ms"
+            print(f"{engine.clicks:10,} clicks: {copied}; peak {peak:.0f} MB")
+
+
+def _engine(*models: str, limits: Limits | None = None) -> Engine:
+    setup = Setup(models={name: {} for name in models}, limits=limits or Limits())
+    compile_kernels(setup)
+    return Engine(setup)
+
+
+def _microseconds(
+    engine: Engine, play: Callable[[Sequence[Session]], object], sessions: list[Session], size: int
+) -> list[float]:
+    for maker in engine.makers.values():
+        maker.cpu_seconds = 0
+    for first in range(0, len(sessions), size):
+        play(sessions[first : first + size])
+    return [maker.cpu_seconds / len(sessions) * 1e6 for maker in engine.makers.values()]
+
+
+if __name__ == "__main__":
+    app()
