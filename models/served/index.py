@@ -92,7 +92,10 @@ class Index:
         plain.quantizer.add(cells)
         faiss.copy_array_to_vector(saved["codebook"].astype(np.float32), plain.pq.centroids)
         plain.is_trained = True
-        plain.add_sa_codes(codes[in_tail], np.flatnonzero(in_tail))
+        try:
+            plain.add_sa_codes(codes[in_tail], np.flatnonzero(in_tail))
+        except RuntimeError:
+            raise NextclickError("the checkpoint's index does not fit its cells") from None
         self._tail = faiss.IndexIVFPQFastScan(plain)
         self._tail.nprobe = max(round(len(cells) * min(scan / len(vectors), 1)), 1)
         # The copy goes on using the original's quantizer.

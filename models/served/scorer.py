@@ -20,10 +20,12 @@ from nextclick.models.registry import model_settings
 from nextclick.models.served.index import Index
 from nextclick.models.served.row_map import RowMap
 from nextclick.models.served.vectors import dot
+from nextclick.models.vocabulary import UNKNOWN
 
 SCORES_AT_ONCE = 131_072
 """Half a megabyte, so that the scores are still in the cache when they are scanned."""
 QUERIES_AT_ONCE = 256
+MOSTLY = 0.75
 PROPOSALS_PER_PLACE = 3
 SPARE = 4
 """Places on a shortlist beyond the list's, for near ties that BLAS's rounding may have swapped."""
@@ -43,6 +45,10 @@ class Scorer:
         self, checkpoint: Checkpoint, encoder: Callable[[Checkpoint, Any], Encoder], world: World
     ) -> None:
         settings = cast(NetworkSettings, model_settings(checkpoint.network, checkpoint.settings))
+        if not all(
+            np.isfinite(each).all() for each in part("network", checkpoint.tensors).values()
+        ):
+            raise NextclickError(f"checkpoint {checkpoint.id} has weights that are not finite")
         self._encoder = encoder(checkpoint, settings)
         self._history = settings.history
         width = settings.factors + 1
@@ -141,8 +147,20 @@ def _scan(queries: Floats, rows: Longs, vectors: Floats, numbers: Numbers, lists
 
 @kernel
 def _offer(lists: Lists, rows: Longs, numbers: Numbers, scores: Floats) -> None:
-    for at in range(len(rows)):
-        select(lists, rows[at], numbers, scores[at])
+    """`select` is slow to turn items down, so if many are forbidden they are taken out first."""
+    listed_until, listable = lists.listed_until, np.empty(len(numbers), np.int32)
+    count = 0
+    for place in range(len(numbers)):
+        listable[count] = place
+        count += (numbers[place] != UNKNOWN) & (listed_until[numbers[place]] > lists.now)
+    if count > MOSTLY * len(numbers):
+        for at in range(len(rows)):
+            select(lists, rows[at], numbers, scores[at])
+    else:
+        places = listable[:count]
+        candidates = numbers[places]
+        for at in range(len(rows)):
+            select(lists, rows[at], candidates, scores[at][places])
 
 
 @kernel

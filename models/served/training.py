@@ -94,10 +94,13 @@ class Training:
         count = math.ceil(self.settings.budget * len(new))
         drawn = STRATEGIES[self.settings.strategy](pool, count).tolist()
         # Rounds as long as the backlog, counted from the end.
-        ends = range(len(drawn), 0, -len(new))
-        rounds = (runs(drawn[max(end - len(new), 0) : end]) for end in reversed(ends))
+        ends = reversed(range(len(drawn), 0, -len(new)))
+        rounds = [runs(drawn[max(end - len(new), 0) : end]) for end in ends]
+        rounds = [each for each in rounds if each.targets.any()]
+        if not rounds:
+            return UpdateReport(0.0, 0)
         losses = [self._checked(loss) for loss in self.learner.train(rounds, negatives)]
-        return UpdateReport(sum(losses) / max(len(losses), 1), len(drawn))
+        return UpdateReport(sum(losses) / len(losses), len(drawn))
 
     def epochs(self) -> Iterator[float]:
         """Pass over the new sessions for as long as the caller asks, and yield each pass's loss."""

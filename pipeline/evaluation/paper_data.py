@@ -10,6 +10,7 @@ from nextclick.models.errors import NextclickError
 from nextclick.models.hashing import stable_hash
 from nextclick.models.sessions import Session
 from nextclick.pipeline.logs import Log
+from nextclick.pipeline.logs.layouts import split_at
 
 SHORTEST, LONGEST = 2, 20
 POPULAR_ITEMS = 30_000
@@ -44,7 +45,7 @@ class Split:
 
 
 def split(log: Log, format: str | None = None) -> Split:
-    sessions = _sessions(log.frame, POPULAR_ARTISTS if format == "lastfm" else POPULAR_ITEMS)
+    sessions = _sessions(log, POPULAR_ARTISTS if format == "lastfm" else POPULAR_ITEMS)
     if len(sessions) < FEWEST_SESSIONS:
         raise NextclickError(
             f"--protocol ssrm needs {FEWEST_SESSIONS} sessions of {SHORTEST} to {LONGEST} clicks, "
@@ -63,12 +64,11 @@ def prefixes(part: pl.DataFrame) -> Iterator[list[list[Session]]]:
         yield [_as_it_grew(*row) for row in piece.iter_rows()]
 
 
-def _sessions(clicks: pl.DataFrame, items: int) -> pl.DataFrame:
+def _sessions(log: Log, items: int) -> pl.DataFrame:
+    clicks = log.frame
     if clicks["session_id"].has_nulls():
-        raise NextclickError(
-            "--protocol ssrm needs a session id for every click: name --session-column, "
-            "or --format lastfm or gowalla for the paper's own session rules"
-        )
+        by_user = split_at(log.rules.user_gap_ms)
+        clicks = clicks.with_columns(pl.coalesce("session_id", by_user))
     counts = clicks.lazy().group_by("item_id").len().collect(engine="streaming")
     popular = counts.top_k(items, by=["len", "item_id"])["item_id"]
     kept = clicks.lazy().filter(pl.col("item_id").is_in(popular.implode()))
