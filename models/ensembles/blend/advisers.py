@@ -100,12 +100,12 @@ def describe_likeness(advice: Advice, recent: Numbers, candidates: Numbers, tabl
     # Rows: the three directions in the order of their columns, and one for scratch.
     own = np.zeros((4, vectors.shape[1] - 1), np.float32)
     for distance in range(len(recent)):
-        _direction(vectors, np.int64(item_rows[recent[distance]]), own, np.int64(3))
+        _direction(vectors, item_rows[recent[distance]], own, 3)
         for at in range(own.shape[1]):
             own[2, at] += own[3, at] / np.float32(np.sqrt(1 + distance))
             if distance < 2:
                 own[distance, at] = own[3, at]
-    _direction(own, np.int64(2), own, np.int64(2))
+    _direction(own, 2, own, 2)
     for at in range(len(candidates)):
         known = item_rows[candidates[at]]
         if known:

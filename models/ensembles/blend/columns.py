@@ -1,14 +1,12 @@
 """What the ranker is told: features of each candidate, and facts about the click.
 
 `x` is the item just clicked. A saved ranker's weights follow this order, so a change to it must
-raise `LAYOUT`.
+come with a conversion of saved rankers and pending answers.
 """
 
 import numpy as np
 
 from nextclick.models.arrays import Floats
-
-LAYOUT = 1
 
 SOURCES = ("session", "history", "rules", "neighbours", "walk", "trending", "ssrm")
 # Each source's own guess. Over all items it adds up to 1 at most.

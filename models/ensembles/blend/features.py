@@ -64,4 +64,4 @@ def encode(table: Floats, scales: Floats, codes: Codes) -> None:
     # A float's leading bits are its logarithm.
     bits, cells = table.reshape(-1).view(np.int32), codes.reshape(-1)
     for cell in range(len(bits)):
-        cells[cell], bits[cell] = min(np.int32(bits[cell] - BITS_OF_ONE) >> 19, 255), 0
+        cells[cell], bits[cell] = min((bits[cell] - BITS_OF_ONE) >> 19, 255), 0

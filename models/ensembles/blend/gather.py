@@ -162,9 +162,9 @@ def _describe(
     facts: Floats,
 ) -> None:
     for at in range(len(candidates)):
-        describe(activity, candidates[at], now, table, at, np.int64(col.ACTIVITY))
+        describe(activity, candidates[at], now, table, at, col.ACTIVITY)
     rules.describe_nearby(pairs, pool, candidates, table)
-    describe(activity, recent[0], now, facts, np.int64(0), np.int64(col.X_ACTIVITY))
+    describe(activity, recent[0], now, facts, 0, col.X_ACTIVITY)
     facts[0, col.CONSTANT] = 16
     facts[0, col.X_ROW_TOTAL] = pairs.heads[recent[0]]["total"] / 4
     facts[0, col.X_ROW_SIZE] = pairs.heads[recent[0]]["size"]

@@ -97,7 +97,7 @@ class Blend(Recommender):
         state = {f"activity/{name}": self._activity[name].copy() for name in ACTIVITY.names or ()}
         for name, member in self._learners().items():
             state |= nested(name, member.state())
-        return {"layout": np.array([col.LAYOUT]), "clicks": self._clicks, **state}
+        return {"clicks": self._clicks, **state}
 
     def restore(self, state: State) -> None:
         self._clicks = state["clicks"]
@@ -105,9 +105,7 @@ class Blend(Recommender):
         for name, column in part("activity", state).items():
             self._activity[name] = column
         for name, member in self._learners().items():
-            # Under another layout of features the ranker starts afresh, and the counts go on.
-            if state["layout"][0] == col.LAYOUT or name not in ("pending", "ranker"):
-                member.restore(part(name, state))
+            member.restore(part(name, state))
 
     def _learners(
         self,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextclick.models.arrays import Doubles, Flags, Longs, Numbers, State
+from nextclick.models.arrays import Doubles, Flags, Longs, Numbers, State, nested
 from nextclick.models.batch import Rows
 from nextclick.models.compiled import kernel
 from nextclick.models.ensembles.blend.features import Slates, empty_slates
@@ -102,8 +102,8 @@ class Pending:
 
 def _columns(prefix: str, table: Waiting | Examples) -> State:
     """The arrays with a row per answer, which are all but the last."""
-    columns = table.slates._asdict() | dict(zip(table._fields[1:-1], table[1:-1], strict=True))
-    return {f"{prefix}/{name}": column for name, column in columns.items()}
+    own = {name: getattr(table, name) for name in table._fields[1:-1]}
+    return nested(prefix, table.slates._asdict() | own)
 
 
 @kernel

@@ -49,7 +49,7 @@ class Ranker:
         self._features = Optimiser(inputs.astype(np.float32), learning_rate)
         self._facts = Optimiser(np.zeros((2 * HIDDEN, col.FACTS), np.float32), learning_rate)
         # Compiled now, so that the first step holds up no click.
-        empty = np.zeros((0, 1, 1), np.float32)
+        empty: Floats = np.zeros((0, 1, 1), np.float32)
         _backward(empty, empty[:, 0], empty[:, 0])
 
     def chances(self, slates: Slates, count: int) -> Floats:
@@ -80,7 +80,7 @@ class Ranker:
 @summing_kernel
 def _scores(sums: Floats, controls: Floats, features: Floats, sizes: Numbers) -> Floats:
     """Return each candidate's score less its slate's best."""
-    scores = np.full(sums.shape[:2], np.float32(-1e9))
+    scores: Floats = np.full((len(sums), sums.shape[1]), np.float32(-1e9))
     for slate in range(len(sums)):
         best = np.float32(-1e9)
         for at in range(sizes[slate]):

@@ -247,16 +247,6 @@ def test_a_state_opens_under_other_sizes(before, after):
     assert recall(restored(engine, after), sessions[2000:]) > 2 * chance
 
 
-def test_under_another_layout_the_counts_go_on_and_the_ranker_starts_afresh():
-    engine, copy = engine_of("blend"), engine_of("blend")
-    engine.answer(made_up_sessions(1000))
-    state = safetensors.numpy.load(saved(engine))
-    state["models/blend/model/layout"] += 1
-    copy.restore(state)
-    assert copy.state()["models/blend/model/ranker/facts/steps"] == 0
-    assert asked(copy, "i5")[0] in {"i6", "i7", "i8"}
-
-
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
