@@ -29,6 +29,7 @@ from nextclick.models.sessions import Session, started
 
 log = logging.getLogger(__name__)
 
+FEED_LINGER_MS = 40
 BATCH_CLICKS = 512
 """A backlog is worked off in batches of about this size, so that HTTP requests get their turn."""
 
@@ -59,7 +60,7 @@ def micro_batches(fetch: Fetch) -> Iterator[list[Bundle]]:
 
 
 class Answering:
-    def __init__(self, settings: Settings, learned: Learned, outbox: Outbox) -> None:
+    def __init__(self, settings: Settings, learned: Learned) -> None:
         self.clicks = 0
         self.split = Split(settings)
         self.scores = {name: LiveScore(settings.lists) for name in settings.model_names}
@@ -72,7 +73,9 @@ class Answering:
         }
         self._settings = settings
         self._learned = learned
-        self._outbox = outbox
+        # A broker serves a connection one request at a time, so answers get one to themselves.
+        self._answers = Outbox(settings, patient=True)
+        self._feed = Outbox(settings, patient=True, linger_ms=FEED_LINGER_MS)
         self._feed_topic = Topics(settings).feed
         self._encode = msgspec.json.Encoder().encode
 
@@ -110,6 +113,10 @@ class Answering:
         self._send(arrivals, made, [None] * len(made))
         metrics.WITHOUT_CONSENT.inc(len(made))
 
+    def confirm(self) -> None:
+        self._answers.confirm()
+        self._feed.confirm()
+
     def _admit(
         self, number: int, partition: Partition, arrivals: list[Arrival]
     ) -> Iterator[tuple[Arrival, Session]]:
@@ -117,7 +124,7 @@ class Answering:
         arrivals, sessions = partition.admit(arrivals, self._learned.erasures)
         if sessions:
             for key, value in feed_records(first, partition.marks.erasures, sessions):
-                self._outbox.send(self._feed_topic, value, key, number)
+                self._feed.send(self._feed_topic, value, key, number)
         # After a takeover, the feed has already taught what the last owner did not commit.
         known = self._learned.feed.claim(number, first, len(sessions))
         sessions[:known] = [replace(session, weight=0) for session in sessions[:known]]
@@ -148,7 +155,7 @@ class Answering:
         if self.split.is_experiment:
             for recommendation, variant in zip(made, variants, strict=True):
                 recommendation.variant = variant
-        send, encode, topic = self._outbox.send, self._encode, self._settings.output_topic
+        send, encode, topic = self._answers.send, self._encode, self._settings.output_topic
         for recommendation in made:
             send(topic, encode(recommendation), recommendation.session_id)
         self.clicks += len(made)

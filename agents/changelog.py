@@ -25,10 +25,9 @@ class Changelog:
         self._topics = Topics(settings)
         self._partition = partition
         self._producer = Producer(
-            producer_config(settings)
+            producer_config(settings, linger_ms=100)
             | {
                 "transactional.id": f"{settings.name}-tables-{partition}",
-                "linger.ms": 100,
                 "retry.backoff.ms": 20,
                 "delivery.report.only.error": True,
             }

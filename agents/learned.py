@@ -20,8 +20,9 @@ log = logging.getLogger(__name__)
 
 
 def engine_setup(settings: Settings, names: Iterable[str] | None = None) -> Setup:
-    for name, values in settings.models.items():
-        model_settings(name, values)
+    """Raises a clear error for an unknown model, or a setting that one does not have."""
+    for name in [*settings.model_names, *settings.models]:
+        model_settings(name, settings.models.get(name, {}))
     max_age = settings.catalogue.max_age_hours
     return Setup(
         models={name: settings.models.get(name, {}) for name in names or settings.model_names},

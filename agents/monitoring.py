@@ -40,6 +40,7 @@ def server_status(server: "Server") -> ServerStatus:
         lag=sum(_lags(server).values()),
         latency_bounds_ms=list(metrics.LATENCY.BOUNDS_MS),
         latency_counts=metrics.LATENCY.counts,
+        checkpoints=[reloader.current for reloader in server.reloaders],
         checkpoints_loaded=sum(reloader.loaded for reloader in server.reloaders),
         top=server.settings.lists.top,
         models={

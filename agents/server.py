@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from aiokafka import TopicPartition
-from faust import Stream
+from faust import StreamT
 from faust.types import TP
 
 from nextclick.agents import metrics
@@ -43,7 +43,7 @@ class Server(Worker):
         self._committing = asyncio.Lock()
         self._erasing = asyncio.Lock()
 
-    async def ingest(self, stream: Stream[Any]) -> None:
+    async def ingest(self, stream: StreamT[Any]) -> None:
         """Check the site's records, and send each click to the partition of its session."""
         with exit_on_failure():
             async for fetch in self.fetches(stream, "ingest"):
@@ -55,7 +55,7 @@ class Server(Worker):
                         self.answering.answer_alone(read.without_consent)
                         self.intake.forward(fetch, read)
 
-    async def serve(self, stream: Stream[Any]) -> None:
+    async def serve(self, stream: StreamT[Any]) -> None:
         """Extend sessions, answer every click, and tell the feed."""
         with exit_on_failure():
             async for fetch in self.fetches(stream, "serve"):
@@ -74,7 +74,7 @@ class Server(Worker):
                     offsets = self.positions()
                     changes = self.tables.take_changes()
                     # 1. The broker has the answers, feed and hop records and dead letters.
-                    await asyncio.to_thread(self.outbox.confirm)
+                    await asyncio.to_thread(self._confirm)
                 # 2. Each partition's tables and marks, in one transaction.
                 await self.tables.write(changes)
                 # 3. Ack.
@@ -101,8 +101,8 @@ class Server(Worker):
 
     def start(self) -> None:
         settings = self.settings
-        cluster = Cluster(settings)
-        compile_kernels(engine_setup(settings))
+        setup, cluster = engine_setup(settings), Cluster(settings)
+        compile_kernels(setup)
         cluster.ensure([*self.topics.own(), *self.topics.site()])
         deployment = cluster.deployment_id()
         self.tables = Tables(settings, deployment)
@@ -112,7 +112,7 @@ class Server(Worker):
         with self.health.doing("starting"):
             self.learned = Learned(settings, deployment, erasures, self.health)
         self.engine = self.learned.engine
-        self.answering = Answering(settings, self.learned, self.outbox)
+        self.answering = Answering(settings, self.learned)
         self.reloaders = [
             Reloader(settings, network, self.learned, deployment, self.outbox)
             for network in self.engine.networks
@@ -161,6 +161,10 @@ class Server(Worker):
         super().measure()
         if self.started:
             measure(self)
+
+    def _confirm(self) -> None:
+        self.outbox.confirm()
+        self.answering.confirm()
 
     async def _commit_in_time(self) -> None:
         for partition in self.tables.partitions.values():

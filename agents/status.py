@@ -27,6 +27,8 @@ class ServerStatus(Struct):
     latency_bounds_ms: list[int]
     latency_counts: list[int]
     """Answers per latency bucket since the start; the last bucket has no bound."""
+    checkpoints: list[str | None]
+    """For each network, the one that is loaded."""
     checkpoints_loaded: int
     top: int
     models: dict[str, Score]

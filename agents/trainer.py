@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
-from faust import Stream
+from faust import StreamT
 from faust.types import TP
 
 from nextclick.agents import metrics
@@ -42,9 +42,9 @@ class Trainer(Worker):
         self._elected = False
         self._loop: TrainingLoop | None = None
 
-    async def hold_office(self, stream: Stream[Any]) -> None:
+    async def hold_office(self, stream: StreamT[Any]) -> None:
         """The pointer topic has one partition, so the group gives it to exactly one trainer."""
-        async for _ in stream.noack():
+        async for _ in stream.noack():  # type: ignore[attr-defined]
             pass
 
     async def train(self) -> None:

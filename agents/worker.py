@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
 
 from aiohttp import web
-from faust import Stream
+from faust import StreamT
 from faust.types import TP
 from msgspec import Struct
 from prometheus_client import CollectorRegistry
@@ -84,9 +84,9 @@ class Worker(ABC):
             asyncio.run(self._main(attached))
         raise AssertionError("_main ends the process")
 
-    async def fetches(self, stream: Stream[Any], activity: str) -> AsyncIterator[Fetch]:
+    async def fetches(self, stream: StreamT[Any], activity: str) -> AsyncIterator[Fetch]:
         """Yield an agent's fetches, except those that a rebalance has overtaken."""
-        async for fetch in stream.noack():
+        async for fetch in stream.noack():  # type: ignore[attr-defined]
             if self.app.is_current(fetch):
                 with self.health.doing(activity):
                     yield fetch

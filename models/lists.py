@@ -66,7 +66,7 @@ def select(lists: Lists, row: int, candidates: Numbers, scores: NDArray[np.float
         # Counting vectorises, so a block with no contender costs almost nothing.
         beaten = 0
         for at in range(len(block)):
-            beaten += np.float32(block[at]) < floor
+            beaten += int(np.float32(block[at]) < floor)
         if beaten == len(block):
             continue
         for at in range(len(block)):

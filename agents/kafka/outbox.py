@@ -9,13 +9,13 @@ from nextclick.agents.settings import Settings
 from nextclick.models.errors import NextclickError
 
 
-def producer_config(settings: Settings) -> dict[str, Any]:
+def producer_config(settings: Settings, linger_ms: int) -> dict[str, Any]:
     return confluent_config(settings) | {
         "enable.idempotence": True,
         # The partitioner of the Java client, so that a key lands where a site expects it.
         "partitioner": "murmur2_random",
         "compression.type": "lz4",
-        "linger.ms": 1,
+        "linger.ms": linger_ms,
         # No limit here: callers bound the queue by confirming it regularly.
         "queue.buffering.max.messages": 0,
         "queue.buffering.max.kbytes": 2**31 - 1,
@@ -23,12 +23,12 @@ def producer_config(settings: Settings) -> dict[str, Any]:
 
 
 class Outbox:
-    def __init__(self, settings: Settings, *, patient: bool = False) -> None:
+    def __init__(self, settings: Settings, *, patient: bool = False, linger_ms: int = 1) -> None:
         """A `patient` outbox waits for a broker that is away, however long that takes."""
         self._failures: list[str] = []
         timeout_ms = 0 if patient else int(settings.timing.connect_seconds * 4000)
         self._producer = Producer(
-            producer_config(settings)
+            producer_config(settings, linger_ms)
             | {
                 "message.timeout.ms": timeout_ms,
                 # Later records must not overtake a failed one: readers keep high-water marks.

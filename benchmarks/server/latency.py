@@ -53,7 +53,7 @@ def _click_latency(site, log):
     rows = log.frame.select("session_id", "user_id", "item_id", "timestamp").to_dicts()
     values = [json.dumps(row | {"event_id": str(number)}) for number, row in enumerate(rows)]
     common = {"bootstrap.servers": settings.broker, "socket.nagle.disable": True}
-    producer = Producer(common | {"linger.ms": 0})
+    producer = Producer(common | {"linger.ms": 0, "enable.idempotence": True})
     answers = Follower(settings, settings.output_topic)
     gc.freeze()
     due = time.monotonic() + 0.5 + np.arange(len(rows)) / RATE
@@ -72,6 +72,7 @@ def _click_latency(site, log):
             records = answers.poll(timeout=1)
             received += [(time.monotonic(), record.value) for record in records]
     answers.close()
+    producer.flush()
     arrived = np.zeros(len(rows))
     for when, value in received:
         arrived[int(json.loads(value)["event_id"])] = when

@@ -120,7 +120,6 @@ class Run:
         if any(each and each.feed_gap for each in (self.trainer, *self.servers)):
             raise NextclickError("the cluster has dropped clicks before every worker learned them")
         if self._waits_for_trainer and (trainer := self.trainer):
-            model = self._stage.settings.model
             # The replay runs a little past each window, as live clicks do while it is trained on.
-            if all(each.models[model].checkpoint == trainer.checkpoint for each in self.servers):
+            if all(each.checkpoints == [trainer.checkpoint] for each in self.servers):
                 self._allowed = trainer.needs + trainer.update_every // 8 + self.rejected

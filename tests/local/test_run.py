@@ -13,6 +13,7 @@ from nextclick.agents.settings import Settings
 from nextclick.pipeline.evaluation import evaluate
 from nextclick.pipeline.local.processes import NEXTCLICK
 from nextclick.pipeline.shop import simulated_log
+from tests.support.deployment import wait_until
 from tests.support.programs import ROOT
 
 
@@ -45,13 +46,14 @@ def test_ssrm_learns_on_the_embedded_cluster_and_the_figures_are_those_of_its_li
 
 def test_two_workers_on_real_kafka_match_the_evaluator_and_leave_no_topic(kafka):
     expected = evaluate(simulated_log(40_000), ["sr"]).models["sr"]
+    cluster = Cluster(Settings(broker=kafka))
+    before = {*cluster.partition_counts(), "__consumer_offsets", "__transaction_state"}
 
     summary = run("--model", "sr", "--limit", 40_000, "--workers", 2, "--broker", kafka)
 
     assert summary["models"]["sr"]["scored"] == expected.scored
     assert summary["models"]["sr"]["recall"] == pytest.approx(expected.recall, rel=0.03)
-    topics = Cluster(Settings(broker=kafka)).partition_counts()
-    assert not [topic for topic in topics if topic.startswith("nextclick-run-")]
+    wait_until(lambda: cluster.partition_counts().keys() <= before, "its topics to go")
 
 
 def test_ctrl_c_reports_what_was_done_and_leaves_nothing(tmp_path):
