@@ -36,6 +36,7 @@ from nextclick.models.sessions import OpenSessions, Session
 from nextclick.pipeline.logs import read_log
 
 SMALL, LARGE = 30_000, 1_000_000
+INDEXED = {"index_from": 25_000}
 REPEATS = 5
 app = typer.Typer(help=__doc__)
 
@@ -77,7 +78,7 @@ def training(device: str = "cpu", steps: int = 40) -> None:
 def serving(log: Path, tested: int = 20_000) -> None:
     clicks = read_log(log)
     sessions = OpenSessions(clicks.rules).extend_all(clicks.clicks())
-    trainer, met, end = Training("ssrm", {}, seed=0, limits=Limits(), device="cpu"), set(), 0
+    trainer, met, end = Training("ssrm", INDEXED, seed=0, limits=Limits(), device="cpu"), set(), 0
     while len(met) < SMALL and end < len(sessions) - tested:
         window = sessions[end : end + trainer.update_every]
         trainer.observe(window)
@@ -86,10 +87,12 @@ def serving(log: Path, tested: int = 20_000) -> None:
         end += len(window)
     small, test = trainer.checkpoint("small"), sessions[end : end + tested]
     _compare_scoring(small, test[:2048])
+    _compare_recall(small, test)
     _compare_catalogues(small, trainer, test)
 
 
 def _compare_scoring(checkpoint: Checkpoint, sessions: Sequence[Session]) -> None:
+    indexed, checkpoint = _engine(checkpoint), _unindexed(checkpoint)
     engine, filtered = _engine(checkpoint), _engine(checkpoint)
     for at, item_id in enumerate(checkpoint.item_ids):
         filtered.world.catalogue.update(item_id, Entry(available=at % 100 == 0))
@@ -98,10 +101,11 @@ def _compare_scoring(checkpoint: Checkpoint, sessions: Sequence[Session]) -> Non
     jobs = {
         "plain PyTorch, a click at a time": (_plain_pytorch(checkpoint, few), len(few)),
         "the bare product, 256 at a time": (lambda: np.matmul(queries, vectors.T, scores), 256),
-        "ssrm, a click at a time": (partial(_answer, engine, few, 1), len(few)),
-        "ssrm, 16 at a time": (partial(_answer, engine, few, 16), len(few)),
-        "ssrm, 256 at a time": (partial(_answer, engine, sessions, 256), len(sessions)),
+        "exact, a click at a time": (partial(_answer, engine, few, 1), len(few)),
+        "exact, 256 at a time": (partial(_answer, engine, sessions, 256), len(sessions)),
         "the same, 99% unavailable": (partial(_answer, filtered, sessions, 256), len(sessions)),
+        "indexed, a click at a time": (partial(_answer, indexed, few, 1), len(few)),
+        "indexed, 256 at a time": (partial(_answer, indexed, sessions, 256), len(sessions)),
     }
     seconds = _medians({name: job for name, (job, _) in jobs.items()})
     costs = {name: 1e6 * seconds[name] / clicks for name, (_, clicks) in jobs.items()}
@@ -112,12 +116,12 @@ def _compare_scoring(checkpoint: Checkpoint, sessions: Sequence[Session]) -> Non
 
 
 def _compare_catalogues(small: Checkpoint, trainer: Training, sessions: Sequence[Session]) -> None:
-    unindexed = _enlarged(small)
-    trainer.restore(unindexed)
+    trainer.restore(_enlarged(_unindexed(small)))
     started = time.process_time()
     large = trainer.checkpoint("large")
     print(f"\n{len(large.item_ids):,} items: index built in {time.process_time() - started:.1f} s")
-    engines = {"small": _engine(small), "large": _engine(large)}
+    engines = {"exact": _engine(_unindexed(small)), "indexed": _engine(small)}
+    engines["large"] = _engine(large)
     started = time.process_time()
     swap = engines["large"].makers["ssrm"].model.prepare(large)
     prepared = time.process_time()
@@ -126,10 +130,21 @@ def _compare_catalogues(small: Checkpoint, trainer: Training, sessions: Sequence
     print(f"reload: {prepared - started:.2f} s aside, swap {1e3 * (swapped - prepared):.1f} ms")
     for batch, clicks in (256, sessions[:2048]), (1, sessions[:256]):
         jobs = {name: partial(_answer, each, clicks, batch) for name, each in engines.items()}
-        few, many = (1e6 * each / len(clicks) for each in _medians(jobs).values())
-        print(f"{batch} at a time: {few:.0f} µs small, {many:.0f} µs large, ratio {many / few:.2f}")
-    exact, indexed = _recall(_engine(unindexed), sessions), _recall(engines["large"], sessions)
+        exact, indexed, many = (1e6 * each / len(clicks) for each in _medians(jobs).values())
+        ratios = f"{many / exact:.2f} times the small one's exact, {many / indexed:.2f} its indexed"
+        print(f"{batch} at a time: {many:.0f} µs, {ratios}")
+    _compare_recall(large, sessions)
+
+
+def _compare_recall(checkpoint: Checkpoint, sessions: Sequence[Session]) -> None:
+    exact = _recall(_engine(_unindexed(checkpoint)), sessions)
+    indexed = _recall(_engine(checkpoint), sessions)
     print(f"Recall@20: {exact:.4f} exact, {indexed:.4f} indexed, loss {1 - indexed / exact:.2%}")
+
+
+def _unindexed(checkpoint: Checkpoint) -> Checkpoint:
+    kept = {name: each for name, each in checkpoint.tensors.items() if "index/" not in name}
+    return dataclasses.replace(checkpoint, tensors=kept)
 
 
 def _enlarged(checkpoint: Checkpoint) -> Checkpoint:

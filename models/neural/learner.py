@@ -93,7 +93,8 @@ class Learner:
         for chosen in self._batches(runs):
             done = self._forward(runs.take(chosen), negatives)
             sums[chosen] = np.bincount(done.runs, done.losses.cpu().numpy(), len(chosen))
-        return sums / runs.target_counts().clip(1)
+        sums /= runs.target_counts().clip(1)
+        return sums
 
     def run_likings(self, runs: Runs) -> Doubles:
         """Return each run's score by Eq. 11."""

@@ -59,6 +59,6 @@ class Adam:
         mean = self.moments[0].lerp_(gradient, 0.1) / (1 - 0.9**self.steps)
         square = self.moments[1].lerp_(gradient.square(), 0.001) / (1 - 0.999**self.steps)
         change = self._rate * mean / (square.sqrt() + 1e-8)
-        for weight, piece in zip(self.weights, change.split(self._sizes), strict=True):
+        for weight, piece in zip(self.weights, torch.split(change, self._sizes), strict=True):
             weight.sub_(piece.view_as(weight))
             weight.grad = None

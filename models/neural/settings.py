@@ -38,8 +38,8 @@ class NetworkSettings(ModelSettings):
     dropout: float = 0.0
     index_from: int = 100_000
     """From this many items on, checkpoints carry a nearest-neighbour index."""
-    index_scan: int = 65_536
-    """About how many items a search of that index looks at."""
+    index_scan: int = 163_840
+    """About how many items a search of that index looks at, up to a quarter of them."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

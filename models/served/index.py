@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from nextclick.models.arrays import Floats, Longs, State, grown
 from nextclick.models.errors import NextclickError
 
-MAX_HEAD = 8192
-HEAD_SHARE = 1 / 16
+MAX_HEAD = 4096
+HEAD_SHARE = 1 / 64
+MAX_SCANNED_SHARE = 1 / 4
 BITS = 4
 SAMPLE_PER_CELL = 40
 ENCODED_AT_ONCE = 65_536
@@ -47,7 +48,9 @@ class Indexer:
             centred = _padded(vectors[some] - self._mean)
             self._codes[rows[some]] = self._codec.sa_encode(centred)
         size = min(MAX_HEAD, int(HEAD_SHARE * len(vectors)))
-        head = np.sort(np.argpartition(-popularity, size)[:size])
+        head = np.argpartition(-popularity, size)[:size]
+        # Popular items first: the sooner a list is good, the less often it changes.
+        head = head[np.argsort(-popularity[head])]
         return {**self._fitted, "head": head, "codes": self._codes[rows]}
 
     def _fit(self, vectors: Floats) -> None:
@@ -97,7 +100,7 @@ class Index:
         except RuntimeError:
             raise NextclickError("the checkpoint's index does not fit its cells") from None
         self._tail = faiss.IndexIVFPQFastScan(plain)
-        self._tail.nprobe = max(round(len(cells) * min(scan / len(vectors), 1)), 1)
+        self._tail.nprobe = max(round(len(cells) * min(scan / len(vectors), MAX_SCANNED_SHARE)), 1)
         # The copy goes on using the original's quantizer.
         self._plain = plain
 

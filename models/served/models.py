@@ -29,7 +29,7 @@ class Served(Recommender):
 
     def process(self, batch: Batch, lists: Lists) -> None:
         if self.scorer and lists.wanted.any():
-            self.scorer.select(self.scorer.queries(batch.rows, lists.wanted), lists)
+            self.scorer.select(self.scorer.queries(batch.rows, lists.wanted), lists, batch.rows)
 
     def forget_items(self, flags: Flags) -> None:
         if self.scorer:

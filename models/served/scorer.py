@@ -95,28 +95,42 @@ class Scorer:
             queries[wanted] = self._encoder(runs, self.vectors, self._user_vectors)
         return queries
 
-    def select(self, queries: Floats, lists: Lists) -> None:
-        """Put the best items that the policy permits into the wanted rows' lists."""
-        shortlists = empty_lists(lists, lists.items.shape[1] + SPARE)
-        rows = np.flatnonzero(lists.wanted)
-        if self._index:
-            self._search(self._index, queries, rows, shortlists)
-        else:
-            _scan(queries, rows, self.vectors, self._items.numbers, shortlists)
-        _rescore(queries, rows, self.vectors, self.item_rows, shortlists.items[rows], lists)
+    def select(self, queries: Floats, lists: Lists, clicks: Rows | None = None) -> None:
+        """Put the best items that the policy permits into the wanted rows' empty lists.
 
-    def _search(self, index: Index, queries: Floats, rows: Longs, lists: Lists) -> None:
-        """Score the popular items, and those of the others that the index proposes."""
-        numbers, top = self._items.numbers, lists.items.shape[1]
-        _scan(queries, rows, index.head_vectors, numbers[index.head], lists)
-        proposed = numbers[index.search(queries[rows], PROPOSALS_PER_PLACE * top)]
-        _rescore(queries, rows, self.vectors, self.item_rows, proposed, lists)
-        short = rows[lists.sizes[rows] < top]
-        if len(short):
+        With `clicks`, an index cannot overlook the sessions' own items.
+        """
+        rows, numbers = np.flatnonzero(lists.wanted), self._items.numbers
+        if not self._index:
+            return self._finish(queries, rows, lists, self.vectors, numbers)
+        index, top = self._index, lists.items.shape[1]
+        proposed = [numbers[index.search(queries[rows], PROPOSALS_PER_PLACE * top)]]
+        if clicks is not None:
+            latest = clicks.end[rows, None] - 1 - np.arange(self._history)
+            own = clicks.items[np.maximum(latest, clicks.start[rows, None])]
+            proposed.append(numbers[self.item_rows[own]])
+        self._finish(queries, rows, lists, index.head_vectors, numbers[index.head], *proposed)
+        if len(short := rows[lists.sizes[rows] < top]):
             # The catalogue forbids nearly everything, so the rest is cheap to score in full.
             listable = np.flatnonzero(lists.listed_until[numbers] > lists.now)
             lists.sizes[short] = 0
-            _scan(queries, short, self.vectors[listable], numbers[listable], lists)
+            self._finish(queries, short, lists, self.vectors[listable], numbers[listable])
+        return None
+
+    def _finish(
+        self,
+        queries: Floats,
+        rows: Longs,
+        lists: Lists,
+        vectors: Floats,
+        numbers: Numbers,
+        *proposed: Numbers,
+    ) -> None:
+        """List the best of the items in `numbers`, which have `vectors`, and of those proposed."""
+        shortlists = empty_lists(lists, lists.items.shape[1] + SPARE)
+        _scan(queries, rows, vectors, numbers, shortlists)
+        candidates = np.hstack([shortlists.items[rows], *proposed])
+        _rescore(queries, rows, self.vectors, self.item_rows, candidates, lists)
 
 
 def compile_scorer() -> None:
@@ -175,6 +189,13 @@ def _rescore(
     """Offer each row its candidates, with scores that do not depend on the rest of the batch."""
     scores = np.empty(candidates.shape[1], np.float32)
     for at in range(len(rows)):
-        for place in range(len(scores)):
-            scores[place] = dot(queries, rows[at], vectors, item_rows[candidates[at, place]])
-        select(lists, rows[at], candidates[at], scores)
+        items = candidates[at]
+        for place in range(len(items)):
+            scores[place] = dot(queries, rows[at], vectors, item_rows[items[place]])
+        for place in range(len(items)):
+            item, earlier = items[place], False
+            for before in range(place):
+                earlier |= items[before] == item
+            if earlier:
+                items[place] = UNKNOWN
+        select(lists, rows[at], items, scores)

@@ -17,7 +17,7 @@ from nextclick.models.served.local import install
 from nextclick.models.served.models import Served
 from nextclick.models.served.training import Training
 from nextclick.pipeline.evaluation.metrics import Ranks, accuracy
-from nextclick.pipeline.evaluation.paper_data import LONGEST, Split, prefixes
+from nextclick.pipeline.evaluation.paper_data import LONGEST, POPULAR_ITEMS, Split, prefixes
 
 Values = Mapping[str, Any]
 
@@ -33,9 +33,16 @@ PAPER_SETTINGS: Values = {
     "learning_rate": 0.001,
     "learn_repeats": True,
     "strategy": "active",
+    "index_from": POPULAR_ITEMS + 1,  # Every item is scored.
 }
 MF_WEIGHTS: Mapping[str | None, float] = {"lastfm": 0.4, "gowalla": 0.7}
-TUNED: Mapping[str, Values] = {}
+TUNED: Mapping[str, Values] = {
+    "gru4rec": {"dropout": 0.5},
+    "narm": {"dropout": 0.5},
+    "hrnn": {"item_rate": 0.3, "dropout": 0.5},
+    "bse": {"item_rate": 0.3},
+    "ssrm": {"item_rate": 0.3},
+}
 """The best on Gowalla's validation set, by the same search for each: `benchmarks.paper tune`."""
 
 
