@@ -1,6 +1,6 @@
 """A server's cost and latency on real Kafka, each beside its baseline, as medians of several runs.
 
-python -m benchmarks.server globo.parquet [--only sr,blend,servers,latency,http,catalogue]
+python -m benchmarks.server globo.parquet [--only sr,blend,servers,latency,http,withdrawal,catalogue]
 """
 
 import argparse
@@ -20,7 +20,7 @@ from nextclick.pipeline.logs import read_log
 from tests.support.broker import Broker
 
 HISTORY = 100_000
-PARTS = ("sr", "blend", "servers", "latency", "http", "catalogue")
+PARTS = ("sr", "blend", "servers", "latency", "http", "withdrawal", "catalogue")
 
 
 @cache
@@ -48,9 +48,15 @@ def measures(bench, log, warm, parts):
             yield f"{name} latency, p99 ms", np.percentile(waits, 99)
         yield "checkpoints loaded meanwhile", reloads
     if "http" in parts:
-        empty, lists = latency.http_latency(bench, rows(live, 0, 10_000), warm())
-        yield "empty handler, p90 ms", np.percentile(empty, 90)
-        yield "a session's list, p90 ms", np.percentile(lists, 90)
+        for servers in (1, 2):
+            empty, lists = latency.http_latency(bench, rows(live, 0, 10_000), warm(), servers)
+            yield f"empty handler on 1 of {servers}, p90 ms", np.percentile(empty, 90)
+            yield f"a session's list from 1 of {servers}, p90 ms", np.percentile(lists, 90)
+    if "withdrawal" in parts:
+        yield (
+            "withdrawing an item, most ms",
+            max(latency.withdrawal_latency(bench, rows(live, 0, 2000))),
+        )
     if "catalogue" in parts:
         for items in (30_000, 1_000_000):
             clicks, store = catalogue(bench, items)

@@ -3,8 +3,10 @@
 import asyncio
 import gc
 import json
+import secrets
 import time
 from concurrent.futures import ThreadPoolExecutor
+from urllib.request import urlopen
 
 import aiohttp
 import numpy as np
@@ -35,10 +37,10 @@ def echo_latency(bench, log):
         return _click_latency(site, log)
 
 
-def http_latency(bench, log, warm):
+def http_latency(bench, log, warm, servers):
     """Returns milliseconds per request for an empty handler, and for sessions' current lists."""
     with bench.site(warm, model="blend") as site:
-        [server] = site.serve()
+        server = site.serve(servers)[0]
         for _ in replay(site, log).play():
             pass
         wait_for(site, len(log))
@@ -46,6 +48,27 @@ def http_latency(bench, log, warm):
         lists = [f"{server.url}/recommendations?session_id={each}" for each in sessions]
         empty = [f"{server.url}/health/live"] * len(lists)
         return asyncio.run(_request_latency(empty)), asyncio.run(_request_latency(lists))
+
+
+def withdrawal_latency(bench, log):
+    """Returns milliseconds from marking an item unavailable until a list is without it."""
+
+    def listed():
+        with urlopen(f"{server.url}/recommendations", b'{"items": []}') as response:
+            return json.load(response)["items"]
+
+    topic, waits = f"catalogue-{secrets.token_hex(4)}", []
+    with bench.site(model="blend", catalogue={"topic": topic}) as site:
+        [server] = site.serve()
+        replay(site, log).send_due(len(log))
+        wait_for(site, len(log))
+        for item in listed():
+            started = time.monotonic()
+            site.outbox.send(topic, b'{"available": false}', item)
+            while item in listed():
+                time.sleep(0.002)
+            waits.append((time.monotonic() - started) * 1000)
+    return waits
 
 
 def _click_latency(site, log):

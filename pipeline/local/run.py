@@ -45,7 +45,9 @@ class Run:
         self._items = log.frame["item_id"]
         self._seen = bytearray(len(log))
         self._decoder = msgspec.json.Decoder(Answer)
-        self._replay = Replay(log, Outbox(settings), settings.input.topics[0], rate)
+        # The embedded cluster returns one batch per fetch, so a trickle must come in batches.
+        outbox = Outbox(settings, linger_ms=10 if rate and settings.embedded else 1)
+        self._replay = Replay(log, outbox, settings.input.topics[0], rate)
         self._waits_for_trainer = stage.trainer is not None and rate is None
         self._allowed = 0 if self._waits_for_trainer else len(log)
         longest_id = int(self._items.str.len_bytes().max() or 0)  # type: ignore[arg-type]
@@ -119,7 +121,7 @@ class Run:
         self.servers = [status for each in self._stage.servers if (status := each.status())]
         if any(each and each.feed_gap for each in (self.trainer, *self.servers)):
             raise NextclickError("the cluster has dropped clicks before every worker learned them")
-        if self._waits_for_trainer and (trainer := self.trainer):
+        trainer = self.trainer if self._waits_for_trainer else None
+        if trainer and all(each.checkpoints == [trainer.checkpoint] for each in self.servers):
             # The replay runs a little past each window, as live clicks do while it is trained on.
-            if all(each.checkpoints == [trainer.checkpoint] for each in self.servers):
-                self._allowed = trainer.needs + trainer.update_every // 8 + self.rejected
+            self._allowed = trainer.needs + trainer.update_every // 8 + self.rejected

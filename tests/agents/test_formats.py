@@ -1,0 +1,112 @@
+"""What a release has stored opens in every later one. The samples are never rewritten."""
+
+import contextlib
+import json
+import random
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from nextclick.agents import formats
+from nextclick.agents.feed import feed_records
+from nextclick.agents.learned import engine_setup
+from nextclick.agents.partition import partition_of
+from nextclick.agents.settings import Settings
+from nextclick.agents.store.checkpoints import Checkpoints
+from nextclick.agents.store.snapshots import Snapshots
+from nextclick.models.engine import Engine
+from nextclick.models.errors import NextclickError
+from nextclick.models.hashing import stable_hash
+from nextclick.models.registry import MODELS
+from nextclick.models.served.local import install
+from nextclick.models.served.training import Training
+from nextclick.models.sessions import Click, Session, started
+
+SAMPLES = Path(__file__).with_name("samples")
+SESSION = Session("s9", "u7", ("007", "é"), (1000, 2000), (None, "cart"), 3, 42, 1, {"a": "b"})
+CLICK = Click("e41", "s9", None, "007", 1000, "view", {"a": "b"})
+VALUES = {
+    "HOP": [formats.Arrival("clicks:0a1b2c3d:2", 17, 1001, CLICK)],
+    "FEED": formats.FeedBatch(5, 2, [SESSION, None]),
+    "SESSION": SESSION,
+    "MARKS": formats.Marks(4, 7, {"clicks:0a1b2c3d:2": 17}, 2000, -3, 2, "0a1b2c3d"),
+    "POINTER": formats.Pointer("20260301T120000.000000Z-0a1b2c", 3000),
+    "ERASURE": 4000,
+}
+
+
+def sample(name):
+    return bytes.fromhex(json.loads((SAMPLES / "records-1.json").read_text())[name])
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    """Every model has learned from sessions that walk along a ring of the items i0 to i39."""
+    folder = tmp_path_factory.mktemp("stored")
+    with tarfile.open(SAMPLES / "store-1.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    shadows = [name for name in MODELS if name != "attribute"]
+    return Settings(store=str(folder), experiment={"shadows": shadows}, lists={"fill": False})
+
+
+@pytest.mark.parametrize("name", VALUES)
+def test_a_version_1_record_opens(name):
+    assert getattr(formats, name).decode(sample(name)) == VALUES[name]
+
+
+@pytest.mark.parametrize("name", VALUES)
+def test_an_unknown_version_is_refused_by_name(name):
+    kind = getattr(formats, name)
+
+    with pytest.raises(NextclickError, match=f"{kind.name} format version 99 is unknown"):
+        kind.decode(b"\x63" + sample(name)[1:])
+
+
+@pytest.mark.parametrize("name", VALUES)
+def test_a_mangled_record_decodes_or_gives_a_clear_error(name):
+    kind, draw = getattr(formats, name), random.Random(0)
+    with pytest.raises(NextclickError, match="damaged"):
+        kind.decode(sample(name)[:-1])
+    for _ in range(3000):
+        data = bytearray(sample(name))
+        at = draw.randrange(len(data))
+        data[at : at + draw.randrange(3)] = draw.randbytes(draw.randrange(3))
+        with contextlib.suppress(NextclickError):
+            kind.decode(bytes(data))
+
+
+def test_the_hashes_that_stored_data_depends_on_stay_the_same():
+    assert (stable_hash("s9"), partition_of("s:s9", 8)) == (2717102793641310889, 5)
+
+
+def test_a_version_1_snapshot_and_checkpoints_open_with_what_they_had_learned(stored):
+    engine = Engine(engine_setup(stored))
+    state, progress = Snapshots(stored).newest()
+    engine.restore(state)
+    for network in engine.networks:
+        store = Checkpoints(stored, network)
+        checkpoint, _ = store.load(store.ids()[0], to_train=True)
+        install(checkpoint, engine)
+        training = Training(network, checkpoint.settings, seed=0, limits=stored.limits)
+        training.restore(checkpoint)
+        assert training.checkpoint("again").item_ids == checkpoint.item_ids
+
+    asked = [started(Click("", "new", None, "i5", 10**9))]
+    lists = {name: engine.peek(name, asked).item_lists()[0] for name in engine.makers}
+
+    assert progress.clicks == {0: 4000}
+    assert all(lists.values())
+    for name in ("mc", "sr", "ar", "ht", "sknn", "vsknn", "ssrm", "blend"):
+        assert "i6" in lists[name][:3], name
+
+
+def test_a_batch_too_large_for_one_record_is_split_and_keeps_its_positions():
+    long = Session("s", None, ("x" * 256,) * 50, (1,) * 50, (None,) * 50, 50, 1)
+
+    values = [value for _, value in feed_records(10, 0, [long] * 200)]
+
+    batches = [formats.FEED.decode(value) for value in values]
+    positions = [batch.first + at for batch in batches for at in range(len(batch.sessions))]
+    assert max(map(len, values)) < 1_000_000
+    assert positions == list(range(10, 210))
