@@ -36,7 +36,6 @@ from nextclick.models.sessions import OpenSessions, Session
 from nextclick.pipeline.logs import read_log
 
 SMALL, LARGE = 30_000, 1_000_000
-INDEXED = {"index_from": 25_000}
 REPEATS = 5
 app = typer.Typer(help=__doc__)
 
@@ -78,7 +77,7 @@ def training(device: str = "cpu", steps: int = 40) -> None:
 def serving(log: Path, tested: int = 20_000) -> None:
     clicks = read_log(log)
     sessions = OpenSessions(clicks.rules).extend_all(clicks.clicks())
-    trainer, met, end = Training("ssrm", INDEXED, seed=0, limits=Limits(), device="cpu"), set(), 0
+    trainer, met, end = Training("ssrm", {}, seed=0, limits=Limits(), device="cpu"), set(), 0
     while len(met) < SMALL and end < len(sessions) - tested:
         window = sessions[end : end + trainer.update_every]
         trainer.observe(window)

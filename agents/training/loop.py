@@ -154,6 +154,7 @@ class TrainingLoop:
             seed=settings.seed,
             limits=settings.limits,
             device=settings.device,
+            indexed=network in settings.model_names,
         )
         self._judge = Judge(engine_setup(settings, [network]))
         for checkpoint_id in reversed(self._store.ids()):

@@ -1,6 +1,6 @@
 """A server's cost and latency on real Kafka, each beside its baseline, as medians of several runs.
 
-python -m benchmarks.server globo.parquet [--only sr,blend,servers,latency,http,withdrawal,catalogue]
+python -m benchmarks.server globo.parquet
 """
 
 import argparse
@@ -69,7 +69,7 @@ def measures(bench, log, warm, parts):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("log", type=Path)
-    parser.add_argument("--only", default=",".join(PARTS))
+    parser.add_argument("--only", default=",".join(PARTS), help="%(default)s")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--broker", help="a running Kafka; by default one is started")
     given = parser.parse_args()

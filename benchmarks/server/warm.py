@@ -55,7 +55,7 @@ def catalogue_store(bench, history):
     """Like `warm_store`, but with little training: that does not change the cost of serving."""
     settings = Settings(store=mkdtemp(dir=bench.folder))
     engine, open_sessions = Engine(engine_setup(settings)), OpenSessions(history.rules)
-    training = Training("ssrm", {"budget": 0.02}, seed=0, limits=settings.limits)
+    training = Training("ssrm", {"budget": 0.02}, seed=0, limits=settings.limits, indexed=False)
     for first in range(0, len(history), 16_000):
         sessions = open_sessions.extend_all(history.clicks(first, first + 16_000))
         engine.learn(sessions)

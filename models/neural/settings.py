@@ -52,6 +52,7 @@ class NetworkSettings(ModelSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class SsrmSettings(NetworkSettings):
+    index_from: int = 25_000
     mf_weight: float = 0.5
     """The paper's w: the share of a score that comes from the user's own vector."""
 

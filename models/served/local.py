@@ -19,7 +19,12 @@ class LocalTrainer:
     ) -> None:
         setup = engine.setup
         self.training = Training(
-            network, values, seed=setup.seed, limits=setup.limits, device=device
+            network,
+            values,
+            seed=setup.seed,
+            limits=setup.limits,
+            device=device,
+            indexed=network in engine.makers,
         )
         self.clicks_until_update = self.training.update_every
         self.cpu_seconds = 0.0

@@ -48,7 +48,9 @@ class Training:
         seed: int,
         limits: Limits,
         device: str | None = None,
+        indexed: bool = True,
     ) -> None:
+        """Only the network's own model searches an index, so the blend needs none `indexed`."""
         if network not in NETWORKS:
             raise NextclickError(f"{network} is no network: use one of {', '.join(NETWORKS)}")
         self.network = network
@@ -58,6 +60,7 @@ class Training:
         self.update_every = self.settings.update_every
         self.learner = Learner(network, self.settings, seed, device)
         self._seed = seed
+        self._indexed = indexed
         self._limits = limits
         self._backlog = Backlog(self.settings)
         self._items, self._users = Vocabulary(), Vocabulary()
@@ -113,7 +116,7 @@ class Training:
         """Return a copy of all that was learned."""
         items, users = _rows_in_use(self._items), _rows_in_use(self._users)
         tensors = self.learner.tensors(items, users)
-        if len(self._items) >= self.settings.index_from:
+        if self._indexed and len(self._items) >= self.settings.index_from:
             last_used, popularity = self._items.last_used[items], self._popularity[items]
             index = self._indexer.index(tensors["items/vectors"], items, last_used, popularity)
             tensors |= nested("index", index)
