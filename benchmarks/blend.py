@@ -27,10 +27,10 @@ from nextclick.models.lists import Lists
 from nextclick.models.recommender import World
 from nextclick.models.registry import MODELS
 from nextclick.models.served.local import LocalTrainer
-from nextclick.models.sessions import Click, OpenSessions, Session, started
+from nextclick.models.sessions import Click, OpenSessions, Session, SessionRules, started
 from nextclick.pipeline.evaluation import evaluate
 from nextclick.pipeline.evaluation.metrics import accuracy
-from nextclick.pipeline.logs import LogOptions, read_log
+from nextclick.pipeline.logs import Log, LogOptions, read_log
 
 RIVALS = ",".join(name for name in MODELS if name not in ("blend", "attribute"))
 """`attribute` needs categories, which the logs lack."""
@@ -57,6 +57,12 @@ class TwoServers(Blend):
             second()
 
         return swap
+
+
+class Unguarded(Log):
+    @property
+    def rules(self) -> SessionRules:
+        return replace(super().rules, bot_guard=False)
 
 
 # An evaluation runs each class once, so every variant needs one of its own.
@@ -94,9 +100,9 @@ def sources(log: Path, limit: int | None = None) -> None:
 @app.command()
 def guard(log: Path, limit: int | None = None) -> None:
     read = read_log(log, LogOptions(limit=limit))
-    for on in (True, False):
-        result = evaluate(replace(read, rules=replace(read.rules, bot_guard=on))).models["blend"]
-        print(f"guard {'on' if on else 'off':4}{result.recall:.4f} {result.mrr:.4f}")
+    for label, each in (("on", read), ("off", Unguarded(**vars(read)))):
+        result = evaluate(each).models["blend"]
+        print(f"guard {label:4}{result.recall:.4f} {result.mrr:.4f}")
 
 
 @app.command()
