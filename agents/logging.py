@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 
 from nextclick.agents.settings import Settings
 
+ECHO_SECONDS = 10
+
 
 class JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
@@ -20,8 +22,25 @@ class JsonLines(logging.Formatter):
         return json.dumps(line)
 
 
+class NoEchoes(logging.Filter):
+    """While a broker is away, Kafka's clients repeat the same few lines many times a second."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._period = 0
+        self._said: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if (period := int(record.created // ECHO_SECONDS)) != self._period:
+            self._period, self._said = period, set()
+        is_new = (message := record.getMessage()) not in self._said
+        self._said.add(message)
+        return is_new or record.name.startswith("nextclick")
+
+
 def set_up_logging(settings: Settings) -> None:
     handler = logging.StreamHandler()
+    handler.addFilter(NoEchoes())
     text = logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s")
     handler.setFormatter(JsonLines() if settings.log_format == "json" else text)
     level = logging.getLevelNamesMapping()[settings.log_level.upper()]

@@ -16,6 +16,8 @@ import numpy as np
 from benchmarks.server import cpu, latency
 from benchmarks.server.bench import Bench
 from benchmarks.server.warm import catalogue_store, made_up_log, rows, warm_store
+from nextclick.agents.feed import feed_records
+from nextclick.models.sessions import OpenSessions
 from nextclick.pipeline.logs import read_log
 from tests.support.broker import Broker
 
@@ -29,6 +31,11 @@ def catalogue(bench, items):
     return rows(log, -50_000, 50_000), catalogue_store(bench, rows(log, 0, items + HISTORY))
 
 
+def feed_bytes(log):
+    sessions = OpenSessions(log.rules).extend_all(log.clicks())
+    return sum(len(value) for _, value in feed_records(0, 0, sessions)) / len(log)
+
+
 def measures(bench, log, warm, parts):
     """Yield a name and a figure for one round of the chosen parts."""
     live = rows(log, HISTORY, 100_000)
@@ -40,6 +47,7 @@ def measures(bench, log, warm, parts):
         yield "blend, µs per click", cpu.server_cost(bench, live, "blend", warm())
     if "servers" in parts:
         yield "blend on 4 servers, µs per click", cpu.server_cost(bench, live, "blend", warm(), 4)
+        yield "the feed before compression, bytes per click", feed_bytes(live)
     if "latency" in parts:
         paced = rows(live, 0, 20 * latency.RATE)
         served, reloads = latency.server_latency(bench, paced, warm())

@@ -10,6 +10,7 @@ from urllib.request import Request, urlopen
 
 from confluent_kafka import OFFSET_END, ConsumerGroupTopicPartitions, TopicPartition
 
+from nextclick.agents.kafka.topics import Cluster
 from nextclick.models.errors import NextclickError
 from nextclick.pipeline.local.processes import are_settled
 from tests.faults.checker import Checker
@@ -136,6 +137,8 @@ class Trial:
     def restart_broker(self):
         self._broker.stop()
         self._broker.start()
+        # The old admin client can keep a stale coordinator for good.
+        self.site.cluster = Cluster(self.site.settings)
 
     def take_store_away(self):
         self._point_store_at(self.site.workers[0].log_file)
@@ -187,7 +190,11 @@ class Trial:
             except NextclickError:  # a worker has just exited
                 return False
 
-        wait_until(supervised, "the deployment to recover")
+        try:
+            wait_until(supervised, "the deployment to recover")
+        except NextclickError as error:
+            error.add_note(f"servers: {[server.status() for server in self.servers]}")
+            raise
 
     def _wait_for_new(self, pattern):
         """Return as soon as the trainer writes such a path, or when it has been idle for long."""
