@@ -1,12 +1,14 @@
-"""A server whose producer sends nothing until it is flushed, as if the broker were slow."""
+"""A server whose outboxes send nothing until they are flushed, as if the broker were slow."""
 
 import sys
 
-from nextclick.agents.kafka import outbox
+from nextclick.agents.kafka.outbox import Outbox
 from nextclick.pipeline.cli import main
 
-usual_config = outbox.producer_config
-outbox.producer_config = lambda settings, linger_ms: usual_config(settings, 600_000)
+usual_init = Outbox.__init__
+Outbox.__init__ = lambda self, settings, **_: usual_init(
+    self, settings, patient=True, linger_ms=600_000
+)
 if sys.argv.pop(1) == "never-flushes":
-    outbox.Outbox.confirm = lambda _: None
+    Outbox.confirm = lambda _: None
 main()

@@ -33,7 +33,9 @@ def test_a_kill_right_after_an_ack_loses_clicks_only_without_the_flush(deploy, t
     command = [sys.executable, "-m", "tests.faults.slow_server", habit, "serve"]
     site.workers.append(WorkerProcess(command, site.settings, tmp_path / "slow.log", ServerStatus))
     site.send(harness.traffic(2000, seed=0))
-    wait_until(lambda: harness.is_acked(site, site.settings.input.topics))
+    wait_until(
+        lambda: site.workers[0].status() and harness.is_acked(site, site.settings.input.topics)
+    )
     site.workers[0].kill()
     if habit == "flushes":
         site.start_server()
