@@ -51,7 +51,7 @@ class Changelog:
                 for key, session in rows.items():
                     send(topic, SESSION.encode(session) if session else None, key, self._partition)
             send(topics.sessions, MARKS.encode(changes.marks), MARKS_KEY, self._partition)
-            self._producer.commit_transaction()
+            self._producer.commit_transaction(self._settings.timing.stall_seconds)
 
     def _rows(self, topic: str) -> tuple[dict[str, Session | None], Marks]:
         follower = Follower(self._settings, topic, [self._partition])

@@ -185,7 +185,8 @@ class App(faust.App):
         thread = self._consumer_thread()
         try:
             await thread.run(thread._ensure_consumer().commit(dict(offsets)))
-        except KafkaError:
+        except KafkaError as error:
+            FAUST_LOG.warning("offsets not committed: %s", error)
             return False
         return True
 
