@@ -12,7 +12,8 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
 import aiokafka
@@ -31,6 +32,7 @@ from nextclick.agents.settings import Settings
 Result = TypeVar("Result")
 FAUST_LOG = logging.getLogger("faust")
 FETCH_BYTES = 128 * 1024
+IN_STEP_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Fetch:
     records: dict[TopicPartition, list[ConsumerRecord]]
     rebalances: int
     """How many rebalances had begun when it was fetched."""
+    done: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Thread(driver.AIOKafkaConsumerThread):
@@ -171,10 +174,20 @@ class App(faust.App):
                     return
                 await self._settled.wait()
             for agent in self.agents.values():
-                topics = agent.channel.topics
-                if own := {tp: each for tp, each in fetch.records.items() if tp.topic in topics}:
-                    for actor in agent._actors:
-                        await actor.stream.channel.put(self._event(Fetch(own, fetch.rebalances)))
+                await self._hand_over(fetch, agent)
+
+    async def _hand_over(self, fetch: Fetch, agent: Any) -> None:
+        records = {
+            tp: each for tp, each in fetch.records.items() if tp.topic in agent.channel.topics
+        }
+        if not records:
+            return
+        own, (actor,) = Fetch(records, fetch.rebalances), agent._actors
+        await actor.stream.channel.put(self._event(own))
+        # Fetching ahead would only queue tiny batches up, each with its fixed cost.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(IN_STEP_SECONDS):
+                await own.done.wait()
 
     def is_current(self, fetch: Fetch) -> bool:
         """False once a rebalance or the stop has begun: the records' next owner fetches them."""

@@ -90,6 +90,7 @@ class Worker(ABC):
             if self.app.is_current(fetch):
                 with self.health.doing(activity):
                     yield fetch
+            fetch.done.set()
 
     def every(self, seconds: float, duty: Callable[[], Awaitable[None]]) -> None:
         async def repeat() -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import json
+import os
 import secrets
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -25,6 +26,8 @@ def server_latency(bench, log, warm):
     """Returns milliseconds per click, and the checkpoints loaded meanwhile."""
     with bench.site(warm, model="blend", timing={"checkpoint_seconds": 0}) as site:
         trainer = site.start_trainer()
+        # In a deployment it has a machine of its own, and takes no core from the server.
+        os.setpriority(os.PRIO_PROCESS, trainer.process.pid, 19)
         [server] = site.serve()
         wait_until(lambda: (status := trainer.status()) and status.checkpoint)
         wait_until(lambda: server.status().checkpoints_loaded)

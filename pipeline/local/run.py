@@ -46,7 +46,7 @@ class Run:
         self._seen = bytearray(len(log))
         self._decoder = msgspec.json.Decoder(Answer)
         # The embedded cluster returns one batch per fetch, so a trickle must come in batches.
-        outbox = Outbox(settings, linger_ms=10 if rate and settings.embedded else 1)
+        outbox = Outbox(settings, linger_ms=10 if rate and settings.embedded else 2)
         self._replay = Replay(log, outbox, settings.input.topics[0], rate)
         self._waits_for_trainer = stage.trainer is not None and rate is None
         self._allowed = 0 if self._waits_for_trainer else len(log)
