@@ -20,10 +20,12 @@ import torch
 import typer
 from threadpoolctl import threadpool_limits
 
+from nextclick.agents.answering import BATCH_CLICKS
 from nextclick.models.arrays import part
 from nextclick.models.catalogue import Entry
 from nextclick.models.checkpoint import Checkpoint
 from nextclick.models.engine import Engine, Setup
+from nextclick.models.ids import Ids
 from nextclick.models.limits import Limits
 from nextclick.models.neural.learner import Learner
 from nextclick.models.neural.negatives import Negatives
@@ -74,7 +76,20 @@ def training(device: str = "cpu", steps: int = 40) -> None:
 
 
 @app.command()
-def serving(log: Path, tested: int = 20_000) -> None:
+def serving(log: Path) -> None:
+    trainer, test = trained_on(log)
+    small = trainer.checkpoint("small")
+    costs = scoring_costs(small, test)
+    plain, product, *_ = costs.values()
+    print(f"{len(small.item_ids):,} items{'µs a click':>35}{'plain / it':>12}{'it / product':>14}")
+    for name, cost in costs.items():
+        print(f"{name:36}{cost:11.1f}{plain / cost:12.1f}{cost / product:14.2f}")
+    _compare_recall(small, test)
+    _compare_catalogues(small, trainer, test)
+
+
+def trained_on(log: Path, tested: int = 20_000) -> tuple[Training, Sequence[Session]]:
+    """Train until 30,000 items have been met. Also returns the clicks that follow."""
     clicks = read_log(log)
     sessions = OpenSessions(clicks.rules).extend_all(clicks.clicks())
     trainer, met, end = Training("ssrm", {}, seed=0, limits=Limits(), device="cpu"), set(), 0
@@ -84,34 +99,29 @@ def serving(log: Path, tested: int = 20_000) -> None:
         trainer.update([])
         met.update(session.items[-1] for session in window)
         end += len(window)
-    small, test = trainer.checkpoint("small"), sessions[end : end + tested]
-    _compare_scoring(small, test[:2048])
-    _compare_recall(small, test)
-    _compare_catalogues(small, trainer, test)
+    return trainer, sessions[end : end + tested]
 
 
-def _compare_scoring(checkpoint: Checkpoint, sessions: Sequence[Session]) -> None:
+def scoring_costs(checkpoint: Checkpoint, sessions: Sequence[Session]) -> dict[str, float]:
+    """In µs a click. A batch is as large as a server's flat out."""
+    sessions = sessions[: 8 * BATCH_CLICKS]
     indexed, checkpoint = _engine(checkpoint), _unindexed(checkpoint)
     engine, filtered = _engine(checkpoint), _engine(checkpoint)
     for at, item_id in enumerate(checkpoint.item_ids):
         filtered.world.catalogue.update(item_id, Entry(available=at % 100 == 0))
-    vectors, few = checkpoint.tensors["items/vectors"], sessions[:128]
+    vectors, few = checkpoint.tensors["items/vectors"], sessions[:256]
     queries, scores = vectors[:256].copy(), np.empty((256, len(vectors)), np.float32)
     jobs = {
         "plain PyTorch, a click at a time": (_plain_pytorch(checkpoint, few), len(few)),
-        "the bare product, 256 at a time": (lambda: np.matmul(queries, vectors.T, scores), 256),
-        "exact, a click at a time": (partial(_answer, engine, few, 1), len(few)),
-        "exact, 256 at a time": (partial(_answer, engine, sessions, 256), len(sessions)),
-        "the same, 99% unavailable": (partial(_answer, filtered, sessions, 256), len(sessions)),
-        "indexed, a click at a time": (partial(_answer, indexed, few, 1), len(few)),
-        "indexed, 256 at a time": (partial(_answer, indexed, sessions, 256), len(sessions)),
+        "the bare product": (lambda: np.matmul(queries, vectors.T, scores), len(queries)),
+        "ssrm, in batches": (partial(_answer, indexed, sessions), len(sessions)),
+        "ssrm, a click at a time": (partial(_answer, indexed, few, 1), len(few)),
+        "no index, in batches": (partial(_answer, engine, sessions), len(sessions)),
+        "no index, a click at a time": (partial(_answer, engine, few, 1), len(few)),
+        "no index, 99% unavailable": (partial(_answer, filtered, sessions), len(sessions)),
     }
     seconds = _medians({name: job for name, (job, _) in jobs.items()})
-    costs = {name: 1e6 * seconds[name] / clicks for name, (_, clicks) in jobs.items()}
-    plain, product, *_ = costs.values()
-    print(f"{len(vectors) - 1:,} items{'µs a click':>35}{'plain / it':>12}{'it / product':>14}")
-    for name, cost in costs.items():
-        print(f"{name:36}{cost:11.1f}{plain / cost:12.1f}{cost / product:14.2f}")
+    return {name: 1e6 * seconds[name] / clicks for name, (_, clicks) in jobs.items()}
 
 
 def _compare_catalogues(small: Checkpoint, trainer: Training, sessions: Sequence[Session]) -> None:
@@ -127,7 +137,7 @@ def _compare_catalogues(small: Checkpoint, trainer: Training, sessions: Sequence
     swap()
     swapped = time.process_time()
     print(f"reload: {prepared - started:.2f} s aside, swap {1e3 * (swapped - prepared):.1f} ms")
-    for batch, clicks in (256, sessions[:2048]), (1, sessions[:256]):
+    for batch, clicks in (BATCH_CLICKS, sessions[:2048]), (1, sessions[:256]):
         jobs = {name: partial(_answer, each, clicks, batch) for name, each in engines.items()}
         exact, indexed, many = (1e6 * each / len(clicks) for each in _medians(jobs).values())
         ratios = f"{many / exact:.2f} times the small one's exact, {many / indexed:.2f} its indexed"
@@ -157,7 +167,7 @@ def _enlarged(checkpoint: Checkpoint) -> Checkpoint:
         copy = tensors["items/vectors"][first : first + count, :-1]
         copy[:] = copy @ np.linalg.qr(random.standard_normal((copy.shape[1],) * 2))[0]
     ids = [*checkpoint.item_ids, *(f"copy {at}" for at in range(count, LARGE))]
-    return dataclasses.replace(checkpoint, item_ids=ids, tensors=tensors)
+    return dataclasses.replace(checkpoint, item_ids=Ids.of(ids), tensors=tensors)
 
 
 def _plain_pytorch(checkpoint: Checkpoint, sessions: Sequence[Session]) -> Callable[[], None]:
@@ -192,7 +202,7 @@ def _engine(checkpoint: Checkpoint) -> Engine:
     return engine
 
 
-def _answer(engine: Engine, sessions: Sequence[Session], batch: int) -> None:
+def _answer(engine: Engine, sessions: Sequence[Session], batch: int = BATCH_CLICKS) -> None:
     for first in range(0, len(sessions), batch):
         engine.answer(sessions[first : first + batch])
 

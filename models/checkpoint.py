@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nextclick.models.arrays import State
+from nextclick.models.ids import Ids
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,10 +14,11 @@ class Checkpoint:
     """The name of the architecture, such as "ssrm"."""
     settings: dict[str, Any]
     """JSON values: all that is needed to build the network again."""
-    item_ids: list[str]
-    user_ids: list[str]
+    item_ids: Ids
+    user_ids: Ids
     tensors: State
     """A tensor named `users/...` has a row for the anonymous visitor, then one per `user_ids`.
 
     Those named `training/...` and `users/training/...` are needed only to resume training.
+    A model that serves the checkpoint shares them, and zeroes the vectors of users that it forgets.
     """

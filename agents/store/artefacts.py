@@ -15,6 +15,7 @@ import safetensors.numpy
 from msgspec import Struct
 
 from nextclick.agents.settings import Settings
+from nextclick.agents.store.tensors import read_whole, tensors_in
 from nextclick.models.arrays import State
 from nextclick.models.errors import NextclickError
 
@@ -131,11 +132,13 @@ class Artefacts:
         return manifest
 
     def read(self, manifest: Manifest, part: str) -> State:
-        with self._reaching("read"):
-            data = self._files.cat_file(self._path(manifest.id, f"{part}.safetensors"))
+        """The arrays share one block of memory, which lasts as long as any of them."""
+        path = self._path(manifest.id, f"{part}.safetensors")
+        with self._reaching("read"), self._files.open(path, cache_type="none") as file:
+            data = read_whole(file, file.size)
         if hashlib.sha256(data).hexdigest() != manifest.files.get(part):
             raise DamagedError(f"{self._kind} {manifest.id}: {part} is truncated or altered")
-        return safetensors.numpy.load(data)
+        return tensors_in(data)
 
     def prune(self, keep: int, spare: Iterable[str | None] = ()) -> None:
         """Remove all that is older than the newest `keep` complete artefacts, except `spare`."""

@@ -10,8 +10,9 @@ import numpy as np
 
 from nextclick.agents.settings import Settings
 from nextclick.agents.store.artefacts import Artefacts, DamagedError, Progress, created
+from nextclick.models.arrays import nested, part
 from nextclick.models.checkpoint import Checkpoint
-from nextclick.models.packing import packed, unpacked
+from nextclick.models.ids import Ids
 
 
 class Checkpoints(Artefacts):
@@ -24,7 +25,8 @@ class Checkpoints(Artefacts):
         parts = {
             "weights": {name: each for name, each in tensors.items() if name not in training},
             "training": training,
-            "ids": {"items": packed(checkpoint.item_ids), "users": packed(checkpoint.user_ids)},
+            "ids": nested("items", checkpoint.item_ids.arrays)
+            | nested("users", checkpoint.user_ids.arrays),
         }
         self.write(
             checkpoint.id,
@@ -53,8 +55,8 @@ class Checkpoints(Artefacts):
             id=checkpoint_id,
             network=manifest.details["network"],
             settings=manifest.details["settings"],
-            item_ids=unpacked(ids["items"], list[str]),
-            user_ids=unpacked(ids["users"], list[str]),
+            item_ids=Ids(part("items", ids)),
+            user_ids=Ids(part("users", ids)),
             tensors=tensors,
         )
         require_finite(checkpoint)
@@ -74,7 +76,9 @@ def without_users(checkpoint: Checkpoint, user_ids: Collection[str]) -> Checkpoi
     rows = np.array([True, *kept])
     return dataclasses.replace(
         checkpoint,
-        user_ids=list(compress(checkpoint.user_ids, kept)),
+        user_ids=Ids.of(
+            list(compress(checkpoint.user_ids, kept)), checkpoint.user_ids.hashes[kept]
+        ),
         tensors={
             name: tensor[rows] if name.startswith("users/") else tensor
             for name, tensor in checkpoint.tensors.items()

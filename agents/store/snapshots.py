@@ -32,7 +32,9 @@ class Snapshots(Artefacts):
         for snapshot_id in reversed(self.ids()):
             try:
                 manifest = self.manifest(snapshot_id)
-                return self.read(manifest, "state"), manifest.progress
+                state = self.read(manifest, "state")
+                # Copies, so that an array is freed when its model outgrows it.
+                return {name: array.copy() for name, array in state.items()}, manifest.progress
             except UnknownVersionError:
                 # Carrying on would soon prune what a later release has learned.
                 raise

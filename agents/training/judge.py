@@ -33,7 +33,8 @@ class Judge:
     def adopt(self, checkpoint: Checkpoint) -> None:
         world = self.engine.world
         # This engine forgets no ids by itself.
-        if len(world.items) + len(world.users) > 2 * len(checkpoint.item_ids + checkpoint.user_ids):
+        needed = len(checkpoint.item_ids) + len(checkpoint.user_ids)
+        if len(world.items) + len(world.users) > 2 * needed:
             self.engine = Engine(self._setup)
         install(checkpoint, self.engine)
 

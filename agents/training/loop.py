@@ -155,6 +155,7 @@ class TrainingLoop:
             limits=settings.limits,
             device=settings.device,
             indexed=network in settings.model_names,
+            policy=settings.lists,
         )
         self._judge = Judge(engine_setup(settings, [network]))
         for checkpoint_id in reversed(self._store.ids()):

@@ -17,7 +17,7 @@ class NetworkSettings(ModelSettings):
     history: int = 6
     """How many of a session's latest clicks the network reads."""
     learn_repeats: bool = False
-    """Whether the item just clicked may be the next one. Set it with `--exclude none`."""
+    """Whether the item just clicked may be the next one. `--exclude none` turns it on."""
     update_every: int = 2048
     """Clicks from one update to the next."""
     strategy: StrategyName = "new"
@@ -39,7 +39,7 @@ class NetworkSettings(ModelSettings):
     index_from: int = 100_000
     """From this many items on, checkpoints carry a nearest-neighbour index."""
     index_scan: int = 163_840
-    """About how many items a search of that index looks at, up to a quarter of them."""
+    """About how many items a search of that index looks at, up to an eighth of them or 3,000."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -5,6 +5,7 @@ cells and compressed to 4 bits for every two numbers. A search scans the cells n
 faiss is imported only once a catalogue is large enough to need it.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,8 @@ from nextclick.models.errors import NextclickError
 
 MAX_HEAD = 4096
 HEAD_SHARE = 1 / 64
-MAX_SCANNED_SHARE = 1 / 4
+MAX_SCANNED_SHARE = 1 / 8
+ALWAYS_AFFORDABLE = 3000
 BITS = 4
 SAMPLE_PER_CELL = 40
 ENCODED_AT_ONCE = 65_536
@@ -100,13 +102,17 @@ class Index:
         except RuntimeError:
             raise NextclickError("the checkpoint's index does not fit its cells") from None
         self._tail = faiss.IndexIVFPQFastScan(plain)
-        self._tail.nprobe = max(round(len(cells) * min(scan / len(vectors), MAX_SCANNED_SHARE)), 1)
+        scanned = min(scan, len(vectors), max(MAX_SCANNED_SHARE * len(vectors), ALWAYS_AFFORDABLE))
+        self._tail.nprobe = max(round(len(cells) * scanned / len(vectors)), 1)
+        # The more codes are scanned, the more of them get ahead by their rounding alone.
+        self._proposals_per_place = 1.25 + scanned**0.5 / 256
         # The copy goes on using the original's quantizer.
         self._plain = plain
 
-    def search(self, queries: Floats, count: int) -> Longs:
-        """Return for each query about the best `count` rows outside the head, padded with 0."""
+    def search(self, queries: Floats, top: int) -> Longs:
+        """Propose for each query rows outside the head that hold about its best `top`, or 0."""
         self._use_threads(1)
+        count = math.ceil(self._proposals_per_place * top)
         found: Longs = self._tail.search(_padded(queries), count)[1].clip(0)
         return found
 

@@ -25,6 +25,7 @@ class LocalTrainer:
             limits=setup.limits,
             device=device,
             indexed=network in engine.makers,
+            policy=setup.policy,
         )
         self.clicks_until_update = self.training.update_every
         self.cpu_seconds = 0.0

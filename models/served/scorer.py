@@ -26,7 +26,6 @@ SCORES_AT_ONCE = 131_072
 """Half a megabyte, so that the scores are still in the cache when they are scanned."""
 QUERIES_AT_ONCE = 256
 MOSTLY = 0.75
-PROPOSALS_PER_PLACE = 3
 SPARE = 4
 """Places on a shortlist beyond the list's, for near ties that BLAS's rounding may have swapped."""
 
@@ -56,7 +55,7 @@ class Scorer:
         """Row 0 is all zeros, and stands for the items that the checkpoint lacks."""
         self._user_vectors = _table(
             checkpoint, "users", len(checkpoint.user_ids), self._encoder.user_width
-        ).copy()
+        )
         self._items = RowMap(checkpoint.item_ids, world.items)
         self._users = RowMap(checkpoint.user_ids, world.users)
         saved = part("index", checkpoint.tensors)
@@ -104,7 +103,7 @@ class Scorer:
         if not self._index:
             return self._finish(queries, rows, lists, self.vectors, numbers)
         index, top = self._index, lists.items.shape[1]
-        proposed = [numbers[index.search(queries[rows], PROPOSALS_PER_PLACE * top)]]
+        proposed = [numbers[index.search(queries[rows], top)]]
         if clicks is not None:
             latest = clicks.end[rows, None] - 1 - np.arange(self._history)
             own = clicks.items[np.maximum(latest, clicks.start[rows, None])]
@@ -130,7 +129,7 @@ class Scorer:
         shortlists = empty_lists(lists, lists.items.shape[1] + SPARE)
         _scan(queries, rows, vectors, numbers, shortlists)
         candidates = np.hstack([shortlists.items[rows], *proposed])
-        _rescore(queries, rows, self.vectors, self.item_rows, candidates, lists)
+        _rescore(queries, rows, self.vectors, self.item_rows, candidates, self._history, lists)
 
 
 def compile_scorer() -> None:
@@ -139,7 +138,7 @@ def compile_scorer() -> None:
     flags = np.zeros(0, np.bool_)
     lists = Lists(flags, table, scores, numbers, table, numbers, numbers, numbers, longs, 0, longs)
     _offer(lists, longs, numbers, scores)
-    _rescore(scores, longs, scores, numbers, table, lists)
+    _rescore(scores, longs, scores, numbers, table, 0, lists)
 
 
 def _table(checkpoint: Checkpoint, name: str, ids: int, width: int) -> Floats:
@@ -184,18 +183,22 @@ def _rescore(
     vectors: Floats,
     item_rows: Numbers,
     candidates: Numbers,
+    own: int,
     lists: Lists,
 ) -> None:
-    """Offer each row its candidates, with scores that do not depend on the rest of the batch."""
+    """Offer each row its candidates, with scores that do not depend on the rest of the batch.
+
+    A row may end in up to `own` items of its session. Only those can repeat an earlier one.
+    """
     scores = np.empty(candidates.shape[1], np.float32)
     for at in range(len(rows)):
         items = candidates[at]
-        for place in range(len(items)):
-            scores[place] = dot(queries, rows[at], vectors, item_rows[items[place]])
-        for place in range(len(items)):
+        for place in range(max(len(items) - own, 0), len(items)):
             item, earlier = items[place], False
             for before in range(place):
                 earlier |= items[before] == item
             if earlier:
                 items[place] = UNKNOWN
+        for place in range(len(items)):
+            scores[place] = dot(queries, rows[at], vectors, item_rows[items[place]])
         select(lists, rows[at], items, scores)

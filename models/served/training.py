@@ -13,6 +13,7 @@ from nextclick.models.arrays import Doubles, Flags, Floats, Longs, grown, nested
 from nextclick.models.checkpoint import Checkpoint
 from nextclick.models.engine import KEPT_SHARE
 from nextclick.models.errors import NextclickError
+from nextclick.models.ids import Ids
 from nextclick.models.limits import Limits
 from nextclick.models.neural.learner import Learner
 from nextclick.models.neural.negatives import Negatives
@@ -20,6 +21,7 @@ from nextclick.models.neural.networks import NETWORKS
 from nextclick.models.neural.runs import Runs
 from nextclick.models.neural.settings import NetworkSettings
 from nextclick.models.neural.strategies import STRATEGIES, Pool
+from nextclick.models.policy import ListPolicy
 from nextclick.models.registry import model_settings
 from nextclick.models.served.backlog import Backlog, Run, as_arrays
 from nextclick.models.served.index import Indexer
@@ -49,11 +51,14 @@ class Training:
         limits: Limits,
         device: str | None = None,
         indexed: bool = True,
+        policy: ListPolicy = ListPolicy(),  # noqa: B008 (frozen)
     ) -> None:
         """Only the network's own model searches an index, so the blend needs none `indexed`."""
         if network not in NETWORKS:
             raise NextclickError(f"{network} is no network: use one of {', '.join(NETWORKS)}")
         self.network = network
+        # An item that lists may hold must have a trained score.
+        values = {"learn_repeats": policy.exclude == "none", **values}
         self.settings = cast(NetworkSettings, model_settings(network, values))
         if self.settings.window:
             raise NextclickError(f"{network} cannot take clicks back, so it has no `window`")
@@ -127,8 +132,8 @@ class Training:
                 name: list(value) if isinstance(value, tuple) else value
                 for name, value in dataclasses.asdict(self.settings).items()
             },
-            item_ids=self._items.ids[items[1:]].tolist(),
-            user_ids=self._users.ids[users[1:]].tolist(),
+            item_ids=_ids(self._items, items[1:]),
+            user_ids=_ids(self._users, users[1:]),
             tensors={
                 **tensors,
                 "training/updates": np.array([self._updates]),
@@ -232,11 +237,15 @@ def _rows_in_use(vocabulary: Vocabulary) -> Longs:
     return np.concatenate([[UNKNOWN], np.flatnonzero(vocabulary.last_used[1:]) + 1])
 
 
+def _ids(vocabulary: Vocabulary, numbers: Longs) -> Ids:
+    return Ids.of(vocabulary.ids[numbers].tolist(), vocabulary.hashes[numbers])
+
+
 def _surplus(vocabulary: Vocabulary, limit: int) -> Flags:
     return vocabulary.stalest(len(vocabulary) - int(limit * KEPT_SHARE))
 
 
-def _vocabulary(ids: Sequence[str], last_used: Longs) -> Vocabulary:
+def _vocabulary(ids: Ids, last_used: Longs) -> Vocabulary:
     vocabulary = Vocabulary()
     vocabulary.add(ids)
     vocabulary.last_used[: len(last_used)] = last_used

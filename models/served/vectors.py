@@ -11,9 +11,7 @@ from nextclick.models.compiled import Function
 
 def summing_kernel(function: Function) -> Function:
     """Like `kernel`, but sums may be regrouped, without which they do not vectorise."""
-    compiler = numba.njit(
-        cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"}
-    )
+    compiler = numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
     return cast(Function, compiler(function))
 
 

@@ -90,7 +90,7 @@ def test_a_version_1_snapshot_and_checkpoints_open_with_what_they_had_learned(st
         install(checkpoint, engine)
         training = Training(network, checkpoint.settings, seed=0, limits=stored.limits)
         training.restore(checkpoint)
-        assert training.checkpoint("again").item_ids == checkpoint.item_ids
+        assert list(training.checkpoint("again").item_ids) == list(checkpoint.item_ids)
 
     asked = [started(Click("", "new", None, "i5", 10**9))]
     lists = {name: engine.peek(name, asked).item_lists()[0] for name in engine.makers}

@@ -21,7 +21,10 @@ from nextclick.agents.store.artefacts import (
 )
 from nextclick.agents.store.checkpoints import Checkpoints, without_users
 from nextclick.agents.store.snapshots import Snapshots
+from nextclick.agents.store.tensors import READ_AT_ONCE
 from nextclick.models.checkpoint import Checkpoint
+from nextclick.models.hashing import stable_hash
+from nextclick.models.ids import Ids
 from tests.support.deployment import wait_until
 from tests.support.programs import require
 
@@ -91,8 +94,8 @@ def checkpoint(value=1.0):
         id=new_id(),
         network="ssrm",
         settings={"rate": 1e-5, "types": []},
-        item_ids=["007", "7"],
-        user_ids=["ann", "bob"],
+        item_ids=Ids.of(["007", "7", "größe 🙂"]),
+        user_ids=Ids.of(["ann", "bob"]),
         tensors={
             "items": np.full((3, 2), value, np.float32).T,
             "users/vectors": np.arange(3, dtype=np.float32),
@@ -113,6 +116,19 @@ def rewrite(settings, folder, name, change):
     files.pipe_file(path, change(files.cat_file(path)))
 
 
+def test_arrays_of_every_kind_and_size_come_back_as_they_were_saved(settings):
+    random = np.random.default_rng(0)
+    state = {kind: (random.random((3, 5)) * 2).astype(kind) for kind in "?bBhHiIqQefd"}
+    state |= {"empty": np.zeros((0, 4)), "several reads": random.random(READ_AT_ONCE // 7)}
+    Snapshots(settings).save(state, Progress())
+
+    loaded, _ = Snapshots(settings).newest()
+
+    assert loaded.keys() == state.keys()
+    for name, array in state.items():
+        np.testing.assert_array_equal(loaded[name], array, strict=True)
+
+
 def test_a_checkpoint_comes_back_whole_and_servers_skip_the_optimiser(settings):
     store, checkpoint_id = saved(settings)
 
@@ -120,7 +136,8 @@ def test_a_checkpoint_comes_back_whole_and_servers_skip_the_optimiser(settings):
     resumed, _ = store.load(checkpoint_id, to_train=True)
 
     assert progress == Progress("cluster", {0: 5}, {0: 9}, 2)
-    assert (served.item_ids, served.settings) == (["007", "7"], {"rate": 1e-5, "types": []})
+    assert list(served.item_ids) == ["007", "7", "größe 🙂"]
+    assert served.settings == {"rate": 1e-5, "types": []}
     assert served.tensors.keys() == {"items", "users/vectors"}
     for name, tensor in checkpoint().tensors.items():
         np.testing.assert_array_equal(resumed.tensors[name], tensor)
@@ -130,6 +147,7 @@ def test_a_checkpoint_comes_back_whole_and_servers_skip_the_optimiser(settings):
     ("name", "change", "complaint"),
     [
         ("weights.safetensors", lambda data: data[:-4], "truncated or altered"),
+        ("weights.safetensors", lambda _: b"", "truncated or altered"),
         ("weights.safetensors", lambda data: data[:-1] + b"\x01", "truncated or altered"),
         ("ids.safetensors", lambda data: data.replace(b"007", b"008"), "truncated or altered"),
         ("manifest.json", lambda data: data[:50], "unreadable manifest"),
@@ -208,6 +226,7 @@ def test_an_id_cannot_lead_out_of_the_store(tmp_path):
 def test_an_erased_user_loses_the_rows_of_every_tensor():
     without = without_users(checkpoint(), {"ann"})
 
-    assert without.user_ids == ["bob"]
+    assert list(without.user_ids) == ["bob"]
+    assert without.user_ids.hashes.tolist() == [stable_hash("bob")]
     assert without.tensors["users/vectors"].tolist() == [0, 2]
     assert without.tensors["users/training/steps"].tolist() == [0, 2]

@@ -16,6 +16,7 @@ from nextclick.agents.store.checkpoints import Checkpoints
 from nextclick.agents.store.snapshots import Snapshots
 from nextclick.agents.training.judge import Judge
 from nextclick.models.engine import Engine
+from nextclick.models.ids import Ids
 from nextclick.models.limits import Limits
 from nextclick.models.served.training import Training
 from nextclick.models.sessions import Click, OpenSessions, SessionRules
@@ -111,7 +112,7 @@ def test_the_judge_refuses_only_a_checkpoint_that_is_clearly_worse(scrambled):
         training.update([])
     new = training.checkpoint("new")
     if scrambled:
-        new = dataclasses.replace(new, item_ids=new.item_ids[::-1])
+        new = dataclasses.replace(new, item_ids=Ids.of(list(new.item_ids)[::-1]))
 
     assert judge.finds_worse(new, sessions[8000:]) == scrambled
 

@@ -26,8 +26,12 @@ def trained(sessions, training=None):
 
 
 @cache
+def _shared_training(network):
+    return trained(made_up_sessions(1500, seed=9), training_of(network))
+
+
 def checkpoint_of(network="ssrm"):
-    return trained(made_up_sessions(1500, seed=9), training_of(network)).checkpoint("first")
+    return _shared_training(network).checkpoint("first")
 
 
 def engine_of(checkpoint, limits=None, **policy):
@@ -47,5 +51,6 @@ def visit(items, user_id=None, session_id="s", types=None):
 
 
 def assert_same(first, second):
-    assert (first.item_ids, first.user_ids) == (second.item_ids, second.user_ids)
+    assert list(first.item_ids) == list(second.item_ids)
+    assert list(first.user_ids) == list(second.user_ids)
     np.testing.assert_equal(first.tensors, second.tensors)

@@ -44,7 +44,7 @@ def test_an_item_that_came_after_the_index_was_fitted_is_found():
     before = training.checkpoint("")
     after = trained(visit(["new", "newer"]), training).checkpoint("")
     assert after.tensors["index/cells"] is before.tensors["index/cells"]
-    assert after.item_ids.index("new") + 1 not in after.tensors["index/head"]
+    assert list(after.item_ids).index("new") + 1 not in after.tensors["index/head"]
     assert "new" in engine_of(after, exclude="none").peek("ssrm", visit(["new"])).ids[0]
 
 

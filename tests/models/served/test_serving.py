@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 import torch
 
+from nextclick.agents.settings import Settings
+from nextclick.agents.store.artefacts import Progress, new_id
+from nextclick.agents.store.checkpoints import Checkpoints
 from nextclick.models.catalogue import Entry
 from nextclick.models.conformance import CHECKS, Trial, made_up_sessions
 from nextclick.models.errors import NextclickError
@@ -45,7 +48,7 @@ def test_served_scores_are_the_training_passs_in_any_company_and_after_a_reload(
     first, training = checkpoint_of(network), training_of(network)
     engine = engine_of(first, top=60, exclude="none")
     second = trained(made_up_sessions(600, seed=5), training).checkpoint("second")
-    assert first.item_ids != second.item_ids
+    assert list(first.item_ids) != list(second.item_ids)
     asked = [
         visit(["i5"])[-1],
         visit(["i5", "unheard of", "i7"], "user-01")[-1],
@@ -105,7 +108,7 @@ def test_an_erased_user_is_served_like_a_stranger_and_so_is_their_numbers_heir(w
     assert answer(engine, visit(["i1"], "user-01")) == anonymous
     assert answer(engine, visit(["i1"], "heir")) == anonymous
     assert not engine.world.users.number("user-01")
-    row = checkpoint_of().user_ids.index("user-01") + 1
+    row = list(checkpoint_of().user_ids).index("user-01") + 1
     assert not model.scorer._user_vectors[row].any()
     assert checkpoint_of().tensors["users/vectors"][row].any()
 
@@ -142,23 +145,23 @@ def test_an_unsound_checkpoint_is_refused_and_the_last_one_stays(network, name, 
 
 
 def test_serving_ssrm_needs_neither_torch_nor_faiss_nor_a_compilation_after_start_up(tmp_path):
-    checkpoint = checkpoint_of()
-    np.savez(tmp_path / "tensors.npz", **checkpoint.tensors)
+    checkpoint = dataclasses.replace(checkpoint_of(), id=new_id())
+    Checkpoints(Settings(store=str(tmp_path)), "ssrm").save(checkpoint, Progress())
     script = f"""
-import sys, numpy
-from nextclick.models.checkpoint import Checkpoint
+import sys
+from nextclick.agents.settings import Settings
+from nextclick.agents.store.checkpoints import Checkpoints
 from nextclick.models.conformance import made_up_sessions
 from nextclick.models.engine import Engine, Setup
 from nextclick.models.served import scorer, ssrm_encoder
 engine = Engine(Setup(models={{"ssrm": {{}}}}))
 kernels = scorer._offer, scorer._rescore, ssrm_encoder._queries
 assert [len(each.signatures) for each in kernels] == [1, 1, 1]
-checkpoint = {dataclasses.replace(checkpoint, tensors={})!r}
-checkpoint.tensors.update(numpy.load(sys.argv[1]))
+checkpoint, _ = Checkpoints(Settings(store=sys.argv[1]), "ssrm").load("{checkpoint.id}")
 engine.makers["ssrm"].model.prepare(checkpoint)()
 for clicks in 1, 9:
     assert engine.answer(made_up_sessions(clicks))["ssrm"].own.all()
 assert [len(each.signatures) for each in kernels] == [1, 1, 1]
 assert not {{"torch", "faiss"}} & set(sys.modules)
 """
-    subprocess.run([sys.executable, "-c", script, tmp_path / "tensors.npz"], check=True)
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)

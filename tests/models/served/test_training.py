@@ -12,6 +12,7 @@ from nextclick.models.limits import Limits
 from nextclick.models.neural.networks import NETWORKS
 from nextclick.models.neural.settings import NetworkSettings
 from nextclick.models.neural.strategies import STRATEGIES
+from nextclick.models.policy import ListPolicy
 from nextclick.models.served.backlog import Backlog, as_arrays
 from nextclick.models.served.local import LocalTrainer
 from nextclick.models.vocabulary import Vocabulary
@@ -129,7 +130,7 @@ def test_a_checkpoint_of_another_shape_is_refused_by_name(other, cause):
 def test_an_erased_user_leaves_no_trace_and_the_reservoir_does_not_bring_them_back():
     sessions = made_up_sessions(1000)
     training = trained(sessions[:500], training_of(strategy="both"))
-    row = training.checkpoint("").user_ids.index("user-03") + 1
+    row = list(training.checkpoint("").user_ids).index("user-03") + 1
     training.observe(sessions[500:])
     training.erase(["user-03", "nobody"])
     assert "user-03" not in training.user_ids() and "user-04" in training.user_ids()
@@ -174,3 +175,13 @@ def test_a_checkpoint_from_a_gpu_is_served_and_resumed_on_a_cpu(network):
     resumed = training_of(network)
     resumed.restore(checkpoint)
     assert_same(resumed.checkpoint("cpu"), checkpoint)
+
+
+@pytest.mark.parametrize(("exclude", "learned"), [("current", False), ("none", True)])
+def test_repeats_are_learned_when_lists_may_hold_them(exclude, learned):
+    engine = Engine(Setup(models={"ssrm": {}}, policy=ListPolicy(exclude=exclude)))
+
+    assert LocalTrainer(engine, "ssrm", {}).training.settings.learn_repeats == learned
+    assert not LocalTrainer(
+        engine, "ssrm", {"learn_repeats": False}
+    ).training.settings.learn_repeats
