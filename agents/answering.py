@@ -8,16 +8,15 @@ from itertools import compress
 from typing import NamedTuple
 
 import msgspec
-from aiokafka import ConsumerRecord
 from msgspec.structs import replace
 
 from nextclick.agents import metrics
 from nextclick.agents.experiment import Split
 from nextclick.agents.faust_internals import Fetch
-from nextclick.agents.feed import feed_records
+from nextclick.agents.feed import FeedWriter
 from nextclick.agents.formats import HOP, Arrival
+from nextclick.agents.kafka.fetcher import Fetched
 from nextclick.agents.kafka.outbox import Outbox
-from nextclick.agents.kafka.topics import Topics
 from nextclick.agents.learned import Learned
 from nextclick.agents.messages import Recommendation, recommendations
 from nextclick.agents.partition import Partition
@@ -29,7 +28,6 @@ from nextclick.models.sessions import Session, started
 
 log = logging.getLogger(__name__)
 
-FEED_LINGER_MS = 40
 BATCH_CLICKS = 512
 """A backlog is worked off in batches of about this size, so that HTTP requests get their turn."""
 
@@ -43,12 +41,12 @@ class Bundle(NamedTuple):
 def micro_batches(fetch: Fetch) -> Iterator[list[Bundle]]:
     """Yield whatever has arrived on the hop, earliest clicks first."""
 
-    def bundles(records: list[ConsumerRecord]) -> Iterator[Bundle]:
-        return (Bundle(each.partition, each.offset, HOP.decode(each.value)) for each in records)
+    def bundles(partition: int, records: list[Fetched]) -> Iterator[Bundle]:
+        return (Bundle(partition, each.offset, HOP.decode(each.value)) for each in records)
 
     batch: list[Bundle] = []
     clicks = 0
-    runs = map(bundles, fetch.records.values())
+    runs = [bundles(tp.partition, records) for tp, records in fetch.records.items()]
     for bundle in heapq.merge(*runs, key=lambda bundle: bundle.arrivals[0].record_time):
         batch.append(bundle)
         clicks += len(bundle.arrivals)
@@ -75,8 +73,7 @@ class Answering:
         self._learned = learned
         # A broker serves a connection one request at a time, so answers get one to themselves.
         self._answers = Outbox(settings, patient=True)
-        self._feed = Outbox(settings, patient=True, linger_ms=FEED_LINGER_MS)
-        self._feed_topic = Topics(settings).feed
+        self.feed = FeedWriter(settings)
         self._encode = msgspec.json.Encoder().encode
 
     def answer(self, batch: list[Bundle], partitions: Mapping[int, Partition]) -> None:
@@ -115,7 +112,7 @@ class Answering:
 
     def confirm(self) -> None:
         self._answers.confirm()
-        self._feed.confirm()
+        self.feed.outbox.confirm()
 
     def _admit(
         self, number: int, partition: Partition, arrivals: list[Arrival]
@@ -123,8 +120,7 @@ class Answering:
         first = partition.marks.clicks
         arrivals, sessions = partition.admit(arrivals, self._learned.erasures)
         if sessions:
-            for key, value in feed_records(first, partition.marks.erasures, sessions):
-                self._feed.send(self._feed_topic, value, key, number)
+            self.feed.add(number, first, partition.marks.erasures, sessions)
         # After a takeover, the feed has already taught what the last owner did not commit.
         known = self._learned.feed.claim(number, first, len(sessions))
         sessions[:known] = [replace(session, weight=0) for session in sessions[:known]]

@@ -3,6 +3,7 @@
 Faust keeps group membership, assignment and the agents. What it does per record is replaced,
 since that costs hundreds of microseconds and can drop or commit records on its own:
 
+- Faust's consumer is only a member of the group. The `Fetcher` reads the records.
 - An agent gets one event per fetch, holding every record of that fetch.
 - Offsets are committed only when the worker says so.
 - A fetched record is dropped only after a rebalance, which rewinds to the committed offsets.
@@ -13,12 +14,11 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
 import aiokafka
 import faust
-from aiokafka import ConsumerRecord, TopicPartition
 from aiokafka.errors import ConsumerStoppedError, KafkaError
 from faust.app.base import BootStrategy
 from faust.assignor import PartitionAssignor
@@ -26,23 +26,21 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, Message
 
 from nextclick.agents.health import Health
-from nextclick.agents.kafka.clients import aiokafka_config, fetch_wait_ms
+from nextclick.agents.kafka.clients import aiokafka_config
+from nextclick.agents.kafka.fetcher import Fetched, Fetcher
 from nextclick.agents.settings import Settings
 
 Result = TypeVar("Result")
 FAUST_LOG = logging.getLogger("faust")
-FETCH_BYTES = 128 * 1024
-IN_STEP_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
 class Fetch:
     """The records of one fetch for one agent, by partition."""
 
-    records: dict[TopicPartition, list[ConsumerRecord]]
+    records: dict[TP, list[Fetched]]
     rebalances: int
-    """How many rebalances had begun when it was fetched."""
-    done: asyncio.Event = field(default_factory=asyncio.Event)
+    """How many rebalances had begun when its partitions were assigned."""
 
 
 class Thread(driver.AIOKafkaConsumerThread):
@@ -50,7 +48,7 @@ class Thread(driver.AIOKafkaConsumerThread):
     app: "App"
 
     def _create_worker_consumer(self, transport: Any) -> aiokafka.AIOKafkaConsumer:
-        """Faust hard-codes a slow fetch, and reads records of aborted transactions."""
+        """Faust's own takes none of the security settings that the other clients get."""
         settings = self.app.settings
         session_ms = int(settings.timing.session_timeout_seconds * 1000)
         return aiokafka.AIOKafkaConsumer(
@@ -58,10 +56,6 @@ class Thread(driver.AIOKafkaConsumerThread):
             group_id=self.app.conf.id,
             partition_assignment_strategy=[self.app.assignor],
             enable_auto_commit=False,
-            auto_offset_reset="earliest",
-            isolation_level="read_committed",
-            fetch_max_wait_ms=fetch_wait_ms(settings),
-            max_partition_fetch_bytes=FETCH_BYTES,
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=session_ms // 16,
             metadata_max_age_ms=10_000,
@@ -69,10 +63,10 @@ class Thread(driver.AIOKafkaConsumerThread):
             request_timeout_ms=65_000,
         )
 
-    async def fetch(self) -> Fetch:
-        records = await self._ensure_consumer().getmany(timeout_ms=500)
-        # Rebalances begin on this thread too, so the count belongs to these records.
-        return Fetch(records, self.app.rebalancing_count)
+    async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
+        consumer = self._ensure_consumer()
+        consumer.pause(*consumer.assignment())
+        await super().on_partitions_assigned(assigned, generation_id)
 
     async def run(self, work: Coroutine[Any, Any, Result]) -> Result:
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self.thread_loop))
@@ -144,7 +138,10 @@ class App(faust.App):
         self._health = health
         self._release = release
         self._take = take
+        self.fetcher = Fetcher(settings, group)
         self._settled = asyncio.Event()
+        self._assigned: tuple[int, set[TP]] = (-1, set())
+        """The count of rebalances at the latest assignment, and its partitions."""
 
     def on_rebalance_return(self) -> None:
         """Faust's sensors are off."""
@@ -160,44 +157,46 @@ class App(faust.App):
         await self._take(assigned, generation_id)
         self.flow_control.resume()
         self.rebalancing = False
+        self._assigned = (self.rebalancing_count, assigned)
         self._settled.set()
 
     async def deliver(self) -> None:
         """Hand each agent its records until the stop. A full queue holds the next fetch back."""
-        thread = self._consumer_thread()
-        while True:
+        rebalances = -1
+        while not self.draining:
             with self._health.doing("fetching"):
                 await self._settled.wait()
-                try:
-                    fetch = await thread.run(thread.fetch())
-                except ConsumerStoppedError:
-                    return
-                await self._settled.wait()
+                if rebalances != self._assigned[0]:
+                    rebalances, partitions = self._assigned
+                    await asyncio.to_thread(self.fetcher.start_over, partitions)
+                fetch = Fetch(await self.fetcher.fetch(), rebalances)
             for agent in self.agents.values():
                 await self._hand_over(fetch, agent)
+
+    async def stay_in_group(self) -> None:
+        """A member that never polls leaves its group, and hears of no error in it."""
+        thread = self._consumer_thread()
+        with suppress(ConsumerStoppedError):
+            await thread.run(thread._ensure_consumer().getmany(timeout_ms=500))
 
     async def _hand_over(self, fetch: Fetch, agent: Any) -> None:
         records = {
             tp: each for tp, each in fetch.records.items() if tp.topic in agent.channel.topics
         }
-        if not records:
-            return
-        own, (actor,) = Fetch(records, fetch.rebalances), agent._actors
-        await actor.stream.channel.put(self._event(own))
-        # Fetching ahead would only queue tiny batches up, each with its fixed cost.
-        with suppress(TimeoutError):
-            async with asyncio.timeout(IN_STEP_SECONDS):
-                await own.done.wait()
+        if records:
+            (actor,) = agent._actors
+            await actor.stream.channel.put(self._event(Fetch(records, fetch.rebalances)))
 
     def is_current(self, fetch: Fetch) -> bool:
         """False once a rebalance or the stop has begun: the records' next owner fetches them."""
         return fetch.rebalances == self.rebalancing_count and not self.draining
 
-    async def commit_offsets(self, offsets: Mapping[TopicPartition, int]) -> bool:
+    async def commit_offsets(self, offsets: Mapping[TP, int]) -> bool:
         """A failure is harmless: the records are read again, and told apart by position."""
         thread = self._consumer_thread()
+        by_partition = {aiokafka.TopicPartition(*tp): offset for tp, offset in offsets.items()}
         try:
-            await thread.run(thread._ensure_consumer().commit(dict(offsets)))
+            await thread.run(thread._ensure_consumer().commit(by_partition))
         except KafkaError as error:
             FAUST_LOG.warning("offsets not committed: %s", error)
             return False
@@ -206,19 +205,6 @@ class App(faust.App):
     async def leave_group(self) -> None:
         thread = self._consumer_thread()
         await thread.run(thread._ensure_consumer().stop())
-
-    def lags(self) -> dict[TopicPartition, int]:
-        """Per partition of this worker, the records that it has not fetched yet."""
-        subscription = self._consumer_thread()._consumer
-        subscription = subscription and subscription._subscription.subscription
-        if not (subscription and (assignment := subscription.assignment)):
-            return {}
-        states = {tp: assignment.state_value(tp) for tp in assignment.tps}
-        return {
-            tp: max(0, state.lso - state.position)
-            for tp, state in states.items()
-            if state.lso is not None and state.has_valid_position
-        }
 
     def owners(self, topic: str) -> dict[str, list[int]]:
         """The URL of every member of the group, with its partitions of the topic."""

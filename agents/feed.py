@@ -13,6 +13,7 @@ from nextclick.agents import metrics
 from nextclick.agents.erasures import Erasures
 from nextclick.agents.formats import FEED, FeedBatch, in_pieces
 from nextclick.agents.kafka.follower import Follower, Record
+from nextclick.agents.kafka.outbox import Outbox
 from nextclick.agents.kafka.topics import Topics
 from nextclick.agents.settings import Settings
 from nextclick.agents.store.artefacts import Progress
@@ -31,6 +32,25 @@ def feed_records(
         teaching, lambda start, piece: FEED.encode(FeedBatch(first + start, erasures, piece))
     ):
         yield key, value
+
+
+class FeedWriter:
+    """Gathers a partition's clicks until `send`, since every reader pays for each record."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.outbox = Outbox(settings, patient=True)
+        self._topic = Topics(settings).feed
+        self._runs: dict[tuple[int, int], tuple[int, list[Session]]] = {}
+
+    def add(self, partition: int, first: int, erasures: int, sessions: list[Session]) -> None:
+        _, run = self._runs.setdefault((partition, erasures), (first, []))
+        run += sessions
+
+    def send(self) -> None:
+        for (partition, erasures), (first, sessions) in self._runs.items():
+            for key, value in feed_records(first, erasures, sessions):
+                self.outbox.send(self._topic, value, key, partition)
+        self._runs.clear()
 
 
 class Feed:

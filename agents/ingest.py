@@ -7,7 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 import msgspec
-from aiokafka import ConsumerRecord, TopicPartition
+from faust.types import TP
 
 from nextclick.agents import metrics
 from nextclick.agents.decoding.clicks import (
@@ -18,6 +18,7 @@ from nextclick.agents.decoding.clicks import (
 )
 from nextclick.agents.faust_internals import Fetch
 from nextclick.agents.formats import HOP, Arrival, in_pieces
+from nextclick.agents.kafka.fetcher import Fetched
 from nextclick.agents.kafka.outbox import Outbox
 from nextclick.agents.kafka.topics import Cluster, Topics
 from nextclick.agents.messages import DeadLetter
@@ -46,7 +47,7 @@ class Read:
 
 class Ingest:
     def __init__(self, settings: Settings, cluster: Cluster, outbox: Outbox) -> None:
-        self.offsets: dict[TopicPartition, int] = {}
+        self.offsets: dict[TP, int] = {}
         """Per partition, the offset after the last record that was forwarded."""
         self.rejected = 0
         self._settings = settings
@@ -93,9 +94,7 @@ class Ingest:
         read.clicks = list(heapq.merge(*runs, key=lambda arrival: arrival.click.timestamp))
         return read
 
-    def _read_run(
-        self, source: TopicPartition, records: list[ConsumerRecord], read: Read
-    ) -> list[Arrival]:
+    def _read_run(self, source: TP, records: list[Fetched], read: Read) -> list[Arrival]:
         topic, partition = source
         origin = f"{topic}:{self._topic_ids[topic]}:{partition}"
         decode, now = self._decoder.decode, wall_ms()
@@ -103,7 +102,7 @@ class Ingest:
         for record in records:
             offset = record.offset
             # A producer's clock may be ahead, and old formats carry no time.
-            time = record.timestamp if 0 < (record.timestamp or 0) < now else now
+            time = record.time if 0 < record.time < now else now
             try:
                 click = decode(topic, record.value, time, f"{origin}:{offset}")
             except RejectedError as error:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Iterable
 
 from nextclick.agents import metrics
@@ -39,6 +40,8 @@ class Learned:
     ) -> None:
         """Load the newest snapshot, and learn what the feed holds beyond it."""
         self.engine = Engine(engine_setup(settings))
+        for maker in self.engine.makers.values():
+            maker.clock = time.thread_time  # The process's other threads work for Kafka.
         self.erasures = erasures
         self._snapshots = Snapshots(settings)
         self._missed_snapshot = False

@@ -57,6 +57,6 @@ def server_status(server: "Server") -> ServerStatus:
 
 def _lags(server: "Server") -> dict[str, int]:
     lags = dict.fromkeys([*server.settings.input.topics, server.topics.hop], 0)
-    for partition, lag in server.app.lags().items():
+    for partition, lag in server.app.fetcher.lags().items():
         lags[partition.topic] += lag
     return lags

@@ -4,7 +4,6 @@ import asyncio
 from functools import partial
 from typing import Any
 
-from aiokafka import TopicPartition
 from faust import StreamT
 from faust.types import TP
 
@@ -29,6 +28,8 @@ from nextclick.models.compilation import compile_kernels
 from nextclick.models.sessions import Session
 
 FOLLOW_SECONDS = 0.05
+SPREAD_SECONDS = 0.8
+"""All of a commit's transactions at once would hold the answers up, here and at the broker."""
 REGISTRY_RETRY_SECONDS = 1
 
 
@@ -38,7 +39,7 @@ class Server(Worker):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, group=settings.name)
         self.topics = Topics(settings)
-        self.acked: dict[TopicPartition, int] = {}
+        self.acked: dict[TP, int] = {}
         self._sending = asyncio.Lock()
         self._committing = asyncio.Lock()
         self._erasing = asyncio.Lock()
@@ -66,7 +67,7 @@ class Server(Worker):
                             self.answering.answer(batch, self.tables.partitions)
                     await asyncio.sleep(0)
 
-    async def commit(self) -> None:
+    async def commit(self, spread_seconds: float = 0) -> None:
         """After a crash at any step, what follows the last commit is simply done again."""
         async with self._committing:
             with self.health.doing("commit"):
@@ -74,17 +75,18 @@ class Server(Worker):
                     offsets = self.positions()
                     changes = self.tables.take_changes()
                     # 1. The broker has the answers, feed and hop records and dead letters.
+                    self.answering.feed.send()
                     await asyncio.to_thread(self._confirm)
                 # 2. Each partition's tables and marks, in one transaction.
-                await self.tables.write(changes)
+                await self.tables.write(changes, spread_seconds)
                 # 3. Ack.
                 if offsets and offsets != self.acked and await self.app.commit_offsets(offsets):
                     self.acked = offsets
 
-    def positions(self) -> dict[TopicPartition, int]:
+    def positions(self) -> dict[TP, int]:
         """The offset after the last record worked on, for each partition of clicks or the hop."""
         return self.intake.offsets | {
-            TopicPartition(self.topics.hop, number): partition.marks.hop_offset
+            TP(self.topics.hop, number): partition.marks.hop_offset
             for number, partition in self.tables.partitions.items()
         }
 
@@ -126,6 +128,7 @@ class Server(Worker):
         timing = self.settings.timing
         self.every(timing.commit_seconds, self._commit_in_time)
         self.every(timing.snapshot_seconds, self._snapshot)
+        self.every(FOLLOW_SECONDS, self._send_feed)
         self.every(FOLLOW_SECONDS, self.learned.follow_feed)
         self.every(4 * FOLLOW_SECONDS, self._follow_erasures)
         if self._catalogue:
@@ -169,7 +172,10 @@ class Server(Worker):
     async def _commit_in_time(self) -> None:
         for partition in self.tables.partitions.values():
             partition.let_time_pass(wall_ms())
-        await self.commit()
+        await self.commit(min(SPREAD_SECONDS, self.settings.timing.commit_seconds))
+
+    async def _send_feed(self) -> None:
+        self.answering.feed.send()
 
     async def _snapshot(self) -> None:
         if 0 in self.tables.partitions:

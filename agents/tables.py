@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Collection
+from itertools import starmap
 
 from nextclick.agents.changelog import Changelog
 from nextclick.agents.partition import Changes, Partition
@@ -37,10 +38,14 @@ class Tables:
         taken = {number: each.take_changes() for number, each in self.partitions.items()}
         return {number: changes for number, changes in taken.items() if changes}
 
-    async def write(self, changes: dict[int, Changes]) -> None:
-        await asyncio.gather(
-            *(asyncio.to_thread(self._changelogs[key].write, each) for key, each in changes.items())
-        )
+    async def write(self, changes: dict[int, Changes], spread_seconds: float) -> None:
+        """Start the partitions' transactions at even steps over that time."""
+
+        async def in_turn(turn: int, number: int) -> None:
+            await asyncio.sleep(spread_seconds * turn / len(changes))
+            await asyncio.to_thread(self._changelogs[number].write, changes[number])
+
+        await asyncio.gather(*starmap(in_turn, enumerate(changes)))
 
     def _open(self, number: int) -> tuple[Changelog, Partition]:
         changelog = Changelog(self._settings, number)

@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 import sys
+import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
@@ -90,12 +91,13 @@ class Worker(ABC):
             if self.app.is_current(fetch):
                 with self.health.doing(activity):
                     yield fetch
-            fetch.done.set()
 
     def every(self, seconds: float, duty: Callable[[], Awaitable[None]]) -> None:
         async def repeat() -> None:
+            started = time.monotonic()
             while True:
-                await asyncio.sleep(seconds)
+                await asyncio.sleep(started + seconds - time.monotonic())
+                started = time.monotonic()
                 await duty()
 
         self._spawn(repeat())
@@ -146,12 +148,13 @@ class Worker(ABC):
         await asyncio.to_thread(self.start)
         # Long-lived objects need no scanning, and clicks make no reference cycles.
         gc.freeze()
-        gc.set_threshold(20_000, 50, 100)
+        gc.set_threshold(5000, 50, 100)
         self.app = App(self._group, self.settings, self.health, self.url, self._release, self._take)
         await self.declare(self.app)
         self.started = True
         self.every(0.5, self._watch_faust)
         await self.app.start()
+        self.every(0.5, self.app.stay_in_group)
         await self.app.deliver()
 
     async def _watch_faust(self) -> None:

@@ -47,6 +47,7 @@ class ListMaker:
         self.model = model
         self.policy = policy
         self.cpu_seconds = 0.0
+        self.clock = time.process_time
         self._world = model.world
         self._fill = Trending(TrendingSettings(), model.world)
         self._lessons = Lessons(model.settings)
@@ -55,7 +56,7 @@ class ListMaker:
 
     def answer(self, batch: Batch, wanted: Flags, request: Request | None = None) -> Answers:
         """Learn from the batch and answer its wanted rows. A `request` leaves no trace."""
-        started = time.process_time()
+        started = self.clock()
         lists = self._blank_lists(batch, wanted, request or Request())
         if self._lessons.needed:
             self._process_lessons(batch, lists)
@@ -64,7 +65,7 @@ class ListMaker:
         own = lists.sizes.copy()
         if self.policy.fill:
             self._fill.fill(batch, lists)
-        self.cpu_seconds += time.process_time() - started
+        self.cpu_seconds += self.clock() - started
         answers = Answers(
             self.name if self.model.ready else FILL,
             self.model.checkpoint_id,

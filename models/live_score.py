@@ -18,7 +18,7 @@ class LiveScore:
         self.reciprocal_ranks = 0.0
         self._skips_repeats = policy.exclude == "current"
         self._limit = sessions
-        self._latest: OrderedDict[Hashable, tuple[str, list[str]]] = OrderedDict()
+        self._latest: OrderedDict[Hashable, tuple[str, ...]] = OrderedDict()
         self._window: deque[float] = deque(maxlen=WINDOW)
 
     def observe(self, clicks: Iterable[tuple[Hashable, str, list[str]]]) -> None:
@@ -27,9 +27,10 @@ class LiveScore:
         ranks = []
         for session, item, listed in clicks:
             before = latest.pop(session, None)
-            latest[session] = (item, listed)
+            # The item, then its list: the garbage collector soon stops scanning a flat tuple.
+            latest[session] = (item, *listed)
             if before is not None and not (self._skips_repeats and item == before[0]):
-                ranks.append(1 / (before[1].index(item) + 1) if item in before[1] else 0.0)
+                ranks.append(1 / before.index(item, 1) if item in before[1:] else 0.0)
         while len(latest) > self._limit:
             latest.popitem(last=False)
         self.scored += len(ranks)

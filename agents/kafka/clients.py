@@ -4,10 +4,16 @@ import logging
 import ssl
 from typing import Any
 
+from confluent_kafka import KafkaError
+
 from nextclick.agents.settings import Settings
+from nextclick.models.errors import NextclickError
+
+log = logging.getLogger(__name__)
 
 EMBEDDED_FETCH_WAIT_MS = 5
 """The embedded cluster does not wake a waiting fetch when a record arrives."""
+_HOPELESS = (KafkaError._AUTO_OFFSET_RESET, KafkaError.TOPIC_AUTHORIZATION_FAILED)
 
 
 def confluent_config(settings: Settings) -> dict[str, Any]:
@@ -49,5 +55,18 @@ def aiokafka_config(settings: Settings) -> dict[str, Any]:
     return config
 
 
-def fetch_wait_ms(settings: Settings) -> int:
-    return EMBEDDED_FETCH_WAIT_MS if settings.embedded else 100
+def consumer_config(settings: Settings, wait_ms: int = 100) -> dict[str, Any]:
+    return confluent_config(settings) | {
+        "group.id": settings.name,
+        "enable.auto.commit": False,
+        "check.crcs": True,
+        "isolation.level": "read_committed",
+        "fetch.wait.max.ms": EMBEDDED_FETCH_WAIT_MS if settings.embedded else wait_ms,
+    }
+
+
+def report_read_error(topic: str | None, error: KafkaError) -> None:
+    """Raise if waiting cannot help. The client tries again by itself after any other error."""
+    if error.fatal() or error.code() in _HOPELESS:
+        raise NextclickError(f"cannot read {topic}: {error.str()}")
+    log.warning("reading %s: %s", topic, error.str())

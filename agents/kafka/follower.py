@@ -1,6 +1,5 @@
 """Reading whole topics, outside any consumer group."""
 
-import logging
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
@@ -8,13 +7,9 @@ from typing import NamedTuple
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
 
-from nextclick.agents.kafka.clients import confluent_config, fetch_wait_ms
+from nextclick.agents.kafka.clients import consumer_config, report_read_error
 from nextclick.agents.settings import Settings
 from nextclick.models.errors import NextclickError
-
-log = logging.getLogger(__name__)
-
-_HOPELESS = (KafkaError._AUTO_OFFSET_RESET, KafkaError.TOPIC_AUTHORIZATION_FAILED)
 
 
 class Record(NamedTuple):
@@ -40,15 +35,11 @@ class Follower:
         """Per partition, the offset after the last record read."""
         self._timing = settings.timing
         self._consumer = Consumer(
-            confluent_config(settings)
+            consumer_config(settings)
             | {
-                "group.id": settings.name,
-                "enable.auto.commit": False,
                 "enable.partition.eof": True,
                 # The embedded cluster drops records in silence, which must not go unnoticed.
                 "auto.offset.reset": "error" if settings.embedded else "earliest",
-                "isolation.level": "read_committed",
-                "fetch.wait.max.ms": fetch_wait_ms(settings),
                 "fetch.queue.backoff.ms": 10,
                 "queued.max.messages.kbytes": 16_384,
             }
@@ -78,10 +69,8 @@ class Follower:
                 )
             elif error.code() == KafkaError._PARTITION_EOF:
                 self._unfinished.discard(partition)
-            elif error.fatal() or error.code() in _HOPELESS:
-                raise NextclickError(f"cannot read {self.topic}: {error.str()}")
             else:
-                log.warning("reading %s: %s", self.topic, error.str())
+                report_read_error(self.topic, error)
         return records
 
     def backlog(self) -> Iterator[Record]:

@@ -1,6 +1,8 @@
 """A server's cost and latency on real Kafka, each beside its baseline, as medians of several runs.
 
-python -m benchmarks.server globo.parquet
+python -m benchmarks.server globo.parquet diginetica.parquet
+
+The second log serves only to time SSRM's scoring, and needs 30,000 items.
 """
 
 import argparse
@@ -13,6 +15,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from benchmarks import neural
 from benchmarks.server import cpu, latency
 from benchmarks.server.bench import Bench
 from benchmarks.server.warm import catalogue_store, made_up_log, rows, warm_store
@@ -22,7 +25,7 @@ from nextclick.pipeline.logs import read_log
 from tests.support.broker import Broker
 
 HISTORY = 100_000
-PARTS = ("sr", "blend", "servers", "latency", "http", "withdrawal", "catalogue")
+PARTS = ("sr", "blend", "servers", "latency", "http", "withdrawal", "catalogue", "ssrm")
 
 
 @cache
@@ -36,7 +39,7 @@ def feed_bytes(log):
     return sum(len(value) for _, value in feed_records(0, 0, sessions)) / len(log)
 
 
-def measures(bench, log, warm, parts):
+def measures(bench, log, warm, scored, parts):
     """Yield a name and a figure for one round of the chosen parts."""
     live = rows(log, HISTORY, 100_000)
     if parts & {"sr", "blend"}:
@@ -72,27 +75,34 @@ def measures(bench, log, warm, parts):
                 f"blend at {items:,} items, µs per click",
                 cpu.server_cost(bench, clicks, "blend", store),
             )
+    if "ssrm" in parts:
+        trainer, test = scored()
+        for name, cost in neural.scoring_costs(trainer.checkpoint(""), test).items():
+            yield f"scoring: {name}, µs", cost
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("log", type=Path)
+    parser.add_argument("large_log", type=Path)
     parser.add_argument("--only", default=",".join(PARTS), help="%(default)s")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--broker", help="a running Kafka; by default one is started")
     given = parser.parse_args()
+    neural.one_thread()
     log, figures = read_log(given.log), defaultdict(list)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()))
         bench = Bench(given.broker or stack.enter_context(Broker(folder)).address, folder)
         warm = cache(lambda: warm_store(bench, rows(log, 0, HISTORY)))
+        scored = cache(lambda: neural.trained_on(given.large_log))
         for _ in range(given.repeats):
-            for name, figure in measures(bench, log, warm, set(given.only.split(","))):
+            for name, figure in measures(bench, log, warm, scored, set(given.only.split(","))):
                 figures[name].append(figure)
                 print(f"  {name}: {figure:.1f}", flush=True)
     print(f"Medians of {given.repeats}:")
     for name, values in figures.items():
-        print(f"{name:45} {median(values):8.1f}   ({min(values):.1f} to {max(values):.1f})")
+        print(f"{name:48} {median(values):8.1f}   ({min(values):.1f} to {max(values):.1f})")
 
 
 if __name__ == "__main__":

@@ -3,10 +3,11 @@
 import asyncio
 import gc
 import json
-import os
 import secrets
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
 from urllib.request import urlopen
 
 import aiohttp
@@ -15,22 +16,29 @@ from confluent_kafka import Producer
 
 from benchmarks.server.bench import baseline, replay, wait_for
 from nextclick.agents.kafka.follower import Follower
-from tests.support.deployment import wait_until
+from nextclick.agents.pointers import Pointers
+from nextclick.agents.store.artefacts import new_id
+from nextclick.agents.store.checkpoints import Checkpoints
 
 RATE = 1000
+RELOAD_SECONDS = 2
 SETTLING = 3 * RATE
 """The first clicks are left out: connections are opened and the broker's code warms up."""
 
 
 def server_latency(bench, log, warm):
-    """Returns milliseconds per click, and the checkpoints loaded meanwhile."""
-    with bench.site(warm, model="blend", timing={"checkpoint_seconds": 0}) as site:
-        trainer = site.start_trainer()
-        # In a deployment it has a machine of its own, and takes no core from the server.
-        os.setpriority(os.PRIO_PROCESS, trainer.process.pid, 19)
+    """Returns milliseconds per click, and the checkpoints loaded meanwhile.
+
+    A trainer has a machine of its own, so its checkpoints are stored beforehand.
+    """
+    with bench.site(warm, model="blend") as site, ThreadPoolExecutor(1) as publisher:
+        store = Checkpoints(site.settings, "ssrm")
+        checkpoint, progress = store.load(store.ids()[-1])
+        ids = [new_id() for _ in range(len(log) // RATE // RELOAD_SECONDS)]
+        for each in ids:
+            store.save(replace(checkpoint, id=each), progress)
         [server] = site.serve()
-        wait_until(lambda: (status := trainer.status()) and status.checkpoint)
-        wait_until(lambda: server.status().checkpoints_loaded)
+        publisher.submit(_publish, site, ids)
         return _click_latency(site, log), server.status().checkpoints_loaded - 1
 
 
@@ -72,6 +80,13 @@ def withdrawal_latency(bench, log):
                 time.sleep(0.002)
             waits.append((time.monotonic() - started) * 1000)
     return waits
+
+
+def _publish(site, checkpoint_ids):
+    with closing(Pointers(site.settings, "ssrm", site.outbox)) as pointers:
+        for each in checkpoint_ids:
+            time.sleep(RELOAD_SECONDS)
+            pointers.publish(each)
 
 
 def _click_latency(site, log):

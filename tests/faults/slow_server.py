@@ -1,14 +1,35 @@
-"""A server whose outboxes send nothing until they are flushed, as if the broker were slow."""
+"""A server with a bad habit, named by its first argument.
 
+Its outboxes send nothing until they are flushed, as if the broker were slow.
+"""
+
+import asyncio
 import sys
+import threading
 
+from nextclick.agents.changelog import Changelog
+from nextclick.agents.ingest import Ingest
 from nextclick.agents.kafka.outbox import Outbox
 from nextclick.pipeline.cli import main
+
+
+def hang(*_):
+    threading.Event().wait()
+
+
+async def hang_in_an_agent(*_):
+    await asyncio.Event().wait()
+
 
 usual_init = Outbox.__init__
 Outbox.__init__ = lambda self, settings, **_: usual_init(
     self, settings, patient=True, linger_ms=600_000
 )
-if sys.argv.pop(1) == "never-flushes":
-    Outbox.confirm = lambda _: None
+match sys.argv.pop(1):
+    case "never-flushes":
+        Outbox.confirm = lambda _: None
+    case "hangs-in-recovery":
+        Changelog.read = hang
+    case "hangs-in-ingest":
+        Ingest.read = hang_in_an_agent
 main()

@@ -1,4 +1,5 @@
 import sys
+from urllib.error import HTTPError
 
 import pytest
 
@@ -11,6 +12,21 @@ from nextclick.pipeline.local.processes import WorkerProcess
 from tests.faults import harness
 from tests.faults.checker import Checker
 from tests.support.deployment import wait_until
+
+
+def start_slow_server(site, habit):
+    command = [sys.executable, "-m", "tests.faults.slow_server", habit, "serve"]
+    server = WorkerProcess(command, site.settings, site.folder / "slow.log", ServerStatus)
+    site.workers.append(server)
+    return server
+
+
+def verdict(server, probe):
+    try:
+        return 200, server.get(f"/health/{probe}").decode()
+    except HTTPError as error:
+        with error:
+            return error.code, error.read().decode()
 
 
 def test_faults_lose_nothing_and_count_nothing_twice(kafka, tmp_path):
@@ -28,10 +44,9 @@ def test_faults_lose_nothing_and_count_nothing_twice(kafka, tmp_path):
 
 
 @pytest.mark.parametrize("habit", ["flushes", "never-flushes"])
-def test_a_kill_right_after_an_ack_loses_clicks_only_without_the_flush(deploy, tmp_path, habit):
+def test_a_kill_right_after_an_ack_loses_clicks_only_without_the_flush(deploy, habit):
     site = deploy(sessions={"bot_guard": False})
-    command = [sys.executable, "-m", "tests.faults.slow_server", habit, "serve"]
-    site.workers.append(WorkerProcess(command, site.settings, tmp_path / "slow.log", ServerStatus))
+    start_slow_server(site, habit)
     site.send(harness.traffic(2000, seed=0))
     wait_until(
         lambda: site.workers[0].status() and harness.is_acked(site, site.settings.input.topics)
@@ -47,6 +62,17 @@ def test_a_kill_right_after_an_ack_loses_clicks_only_without_the_flush(deploy, t
         assert problems == []
     else:
         assert problems[0].startswith("2000 unanswered clicks")
+
+
+@pytest.mark.parametrize("activity", ["recovery", "ingest"])
+def test_a_stuck_server_fails_both_probes(deploy, activity):
+    site = deploy(timing={"stall_seconds": 5})
+    site.send([{"session_id": "s", "item_id": "a"}])
+    server = start_slow_server(site, f"hangs-in-{activity}")
+
+    wait_until(lambda: activity in verdict(server, "live")[1])
+
+    assert verdict(server, "live")[0] == verdict(server, "ready")[0] == 503
 
 
 def test_a_partitions_earlier_owner_cannot_write_to_its_tables(deploy):
