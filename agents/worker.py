@@ -148,7 +148,7 @@ class Worker(ABC):
         await asyncio.to_thread(self.start)
         # Long-lived objects need no scanning, and clicks make no reference cycles.
         gc.freeze()
-        gc.set_threshold(5000, 50, 100)
+        gc.set_threshold(20_000, 50, 100)
         self.app = App(self._group, self.settings, self.health, self.url, self._release, self._take)
         await self.declare(self.app)
         self.started = True

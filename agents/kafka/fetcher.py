@@ -42,7 +42,7 @@ class Fetcher:
                 "max.partition.fetch.bytes": FETCH_BYTES,
                 # Fetch only once all is taken. Running ahead costs the broker many tiny fetches.
                 "queued.min.messages": 1,
-                "fetch.queue.backoff.ms": 1,
+                "fetch.queue.backoff.ms": 2,
                 "topic.metadata.refresh.interval.ms": 10_000,
             }
         )

@@ -96,6 +96,9 @@ def main():
         bench = Bench(given.broker or stack.enter_context(Broker(folder)).address, folder)
         warm = cache(lambda: warm_store(bench, rows(log, 0, HISTORY)))
         scored = cache(lambda: neural.trained_on(given.large_log))
+        if "latency" in given.only:
+            # A new broker spends a third of a core on compiling its own code.
+            latency.server_latency(bench, rows(log, HISTORY, 30 * latency.RATE), warm())
         for _ in range(given.repeats):
             for name, figure in measures(bench, log, warm, scored, set(given.only.split(","))):
                 figures[name].append(figure)
