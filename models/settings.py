@@ -1,6 +1,9 @@
-"""The settings that every model has, and a check for the ones it adds."""
+"""The settings that every model has, and checks for the ones it adds."""
 
 from dataclasses import dataclass
+
+MAX_SIZE = 200_000_000
+MAX_PER_CLICK = 100_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,3 +25,10 @@ def require_positive(settings: object, *names: str) -> None:
         value = getattr(settings, name)
         if value is not None and not value > 0:
             raise ValueError(f"{name} must be above 0, not {value}")
+
+
+def require_sizes(settings: object, most: int, *names: str) -> None:
+    """For settings that decide how much memory or work a model takes."""
+    for name in names:
+        if not 1 <= (value := getattr(settings, name)) <= most:
+            raise ValueError(f"{name} must be from 1 to {most:,}, not {value}")

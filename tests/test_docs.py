@@ -1,21 +1,26 @@
 """The manual against the code."""
 
 import dataclasses
+import gzip
 import json
 import re
 import shlex
 import subprocess
 import sys
 
+import polars as pl
 import pytest
 import typer
 from pydantic import BaseModel, SecretStr
+from typer.testing import CliRunner
 
 from nextclick.agents.settings import Settings, load_settings
 from nextclick.pipeline.cli import app
+from nextclick.pipeline.shop import simulated_log
 from tests.support.programs import ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+WITHOUT_KAFKA = ("evaluate", "search", "inspect")
 
 
 def described_settings(section=None, prefix=""):
@@ -40,6 +45,34 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
+def commands():
+    """The words after `nextclick`, of every command in the manual."""
+    text = "\n".join(block for page in PAGES for block in blocks(page, "(?:sh|bash|console)"))
+    lines = re.findall(r"^(?:\$ )?(?:\.venv/bin/)?nextclick (.*)", text.replace("\\\n", ""), re.M)
+    return [shlex.split(re.split(r" [|>&] ?", line)[0], True) for line in lines]
+
+
+@pytest.fixture
+def example_files(tmp_path, monkeypatch):
+    """A working directory with a simulated log under each name that the examples use."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    clicks = simulated_log(600).frame.select("session_id", "user_id", "item_id", "timestamp")
+    clicks.with_columns(sku="item_id").write_csv("clicks.csv")
+    for name in ("yoochoose", "globo-2m"):
+        clicks.write_parquet(f"{name}.parquet")
+    time = pl.col("timestamp").cast(pl.Datetime("ms"))
+    (tmp_path / "events").mkdir()
+    events = clicks.select(
+        "user_id", "session_id", time.dt.strftime("%d/%m/%Y %H:%M"), sku="item_id"
+    )
+    events.write_csv("events/1.csv")
+    check_ins = clicks.select("session_id", time, pl.lit(0).alias("lat"), pl.lit(0), "item_id")
+    with gzip.open("gowalla-nyc.txt.gz", "wb") as file:
+        check_ins.write_csv(file, include_header=False, separator="\t")
+    (tmp_path / "comeback.py").write_text(blocks(ROOT / "docs/own-models.md", "python")[0])
+
+
 def test_the_settings_page_has_every_setting_with_its_default():
     rows = re.findall(
         r"^\| `([a-z_.]+)` \| (.*?) ?\|", (ROOT / "docs/settings.md").read_text(), re.M
@@ -58,17 +91,32 @@ def test_the_settings_in_examples_are_valid(name, tmp_path):
 
 
 def test_every_command_in_the_manual_is_one_that_the_program_takes():
-    shell = "\n".join(block for page in PAGES for block in blocks(page, "(?:sh|bash|console)"))
-    lines = re.findall(r"^(?:\$ )?(?:\.venv/bin/)?nextclick (.*)", shell.replace("\\\n", ""), re.M)
-    assert len(lines) > 20
-    for line in lines:
-        command, words = (
-            typer.main.get_command(app),
-            shlex.split(re.split(r" [|>&] ?", line)[0], True),
-        )
+    assert len(commands()) > 20
+    for words in commands():
+        command = typer.main.get_command(app)
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
         command.make_context("nextclick", words)
+
+
+@pytest.mark.parametrize(
+    "words", [each for each in commands() if each[0] in WITHOUT_KAFKA], ids=" ".join
+)
+def test_a_command_that_needs_no_kafka_runs_as_written(words, example_files):
+    done = CliRunner().invoke(app, words, catch_exceptions=False)
+
+    assert done.exit_code == 0
+    assert re.search("clicks", done.stdout, re.IGNORECASE)
+
+
+@pytest.mark.parametrize("name", ["evaluation", "logs"])
+def test_the_python_examples_run(name, example_files):
+    (code,) = blocks(ROOT / f"docs/{name}.md", "python")
+    defined = {}
+
+    exec(code, defined)
+
+    assert len(defined["log"] if name == "logs" else defined["result"].log) == 600
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

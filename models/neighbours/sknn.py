@@ -16,9 +16,8 @@ from nextclick.models.neighbours.session_index import (
 )
 from nextclick.models.neighbours.voting import COSINE, DICE, JACCARD, Weighting, halving, votes
 from nextclick.models.recommender import Recommender, World
-from nextclick.models.rules.sizes import MAX_PER_CLICK, MAX_SIZE, require_sizes
 from nextclick.models.rules.tally import Tally, tally_for
-from nextclick.models.settings import ModelSettings
+from nextclick.models.settings import MAX_PER_CLICK, MAX_SIZE, ModelSettings, require_sizes
 
 SIMILARITIES = {"cosine": COSINE, "jaccard": JACCARD, "dice": DICE}
 

@@ -19,9 +19,9 @@ from nextclick.models.rules.pair_table import (
     row_of,
     truncate,
 )
-from nextclick.models.rules.sizes import MAX_SIZE, require_sizes
 from nextclick.models.rules.tally import Tally, collect, credit_all, tally_for
 from nextclick.models.sessions import Session
+from nextclick.models.settings import MAX_SIZE, require_sizes
 
 Value = tuple[str, str]
 """An attribute's name and one of its values."""

@@ -16,8 +16,7 @@ from numpy.typing import NDArray
 from nextclick.models.arrays import Doubles, Flags, Floats, Longs, Numbers, State, grown
 from nextclick.models.compiled import kernel
 from nextclick.models.errors import NextclickError
-from nextclick.models.rules.sizes import MAX_PER_CLICK, MAX_SIZE, require_sizes
-from nextclick.models.settings import ModelSettings
+from nextclick.models.settings import MAX_PER_CLICK, MAX_SIZE, ModelSettings, require_sizes
 from nextclick.models.vocabulary import UNKNOWN
 
 HEAD = np.dtype(

@@ -8,7 +8,7 @@ from nextclick.models.compiled import kernel
 from nextclick.models.lists import Lists, select
 from nextclick.models.recommender import Recommender, World
 from nextclick.models.rules.pair_table import Pairs, PairTable, TableSettings, add, row_of
-from nextclick.models.rules.sizes import MAX_PER_CLICK, require_sizes
+from nextclick.models.settings import MAX_PER_CLICK, require_sizes
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ from tests.support.programs import ROOT
 
 
 def test_the_dockerfile_and_the_scripts_pass_their_linters():
-    assert output_of("dockerfile-utils", "lint", DEPLOY / "Dockerfile") == ""
+    assert output_of("hadolint", DEPLOY / "Dockerfile") == ""
     output_of("shellcheck", DEPLOY / "entrypoint", *(ROOT / ".ci").iterdir())
 
 
