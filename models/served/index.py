@@ -16,8 +16,10 @@ from nextclick.models.errors import NextclickError
 
 MAX_HEAD = 4096
 HEAD_SHARE = 1 / 64
-MAX_SCANNED_SHARE = 1 / 8
-ALWAYS_AFFORDABLE = 3000
+SMALL_CATALOGUE, SMALL_SCAN = 25_000, 3000
+"""A catalogue of up to the first number of items gets a scan of the second."""
+FURTHER_SHARE = 1 / 6
+"""How many of its further items are scanned too. An eighth costs 1% of recall at a million."""
 BITS = 4
 SAMPLE_PER_CELL = 40
 ENCODED_AT_ONCE = 65_536
@@ -102,7 +104,8 @@ class Index:
         except RuntimeError:
             raise NextclickError("the checkpoint's index does not fit its cells") from None
         self._tail = faiss.IndexIVFPQFastScan(plain)
-        scanned = min(scan, len(vectors), max(MAX_SCANNED_SHARE * len(vectors), ALWAYS_AFFORDABLE))
+        further = max(len(vectors) - SMALL_CATALOGUE, 0)
+        scanned = min(scan, len(vectors), SMALL_SCAN + FURTHER_SHARE * further)
         self._tail.nprobe = max(round(len(cells) * scanned / len(vectors)), 1)
         # The more codes are scanned, the more of them get ahead by their rounding alone.
         self._proposals_per_place = 1.25 + scanned**0.5 / 256
