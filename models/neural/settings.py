@@ -39,7 +39,7 @@ class NetworkSettings(ModelSettings):
     index_from: int = 100_000
     """From this many items on, checkpoints carry a nearest-neighbour index."""
     index_scan: int = 163_840
-    """About how many items a search of that index looks at, at most. A small catalogue needs fewer."""
+    """The most items that a search of that index looks at. A small catalogue needs fewer."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
