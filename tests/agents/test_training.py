@@ -41,9 +41,18 @@ def served(servers):
 def next_checkpoint(site, trainer):
     wait_until(lambda: (status := trainer.status()) and status.active)
     before = trainer.status().checkpoint
+    refused = metric(trainer, "nextclick_checkpoints_refused_total")
     site.ask(walks(len(site.poll_answers())))
-    wait_until(lambda: trainer.status().checkpoint != before, "a checkpoint")
-    return trainer.status().checkpoint
+    wait_until(
+        lambda: (
+            trainer.status().checkpoint != before
+            or metric(trainer, "nextclick_checkpoints_refused_total") > refused
+        ),
+        "a checkpoint",
+    )
+    # On so few clicks an update can be worse by chance, and then it takes another window.
+    after = trainer.status().checkpoint
+    return after if after != before else next_checkpoint(site, trainer)
 
 
 def test_checkpoints_reach_all_servers_and_obey_the_operator(deploy):
