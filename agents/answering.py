@@ -1,21 +1,17 @@
 """From clicks that have reached their partition to answers, feed records and live scores."""
 
 import heapq
-import logging
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress
-from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from nextclick.agents import metrics
 from nextclick.agents.experiment import Split
-from nextclick.agents.faust_internals import Fetch
 from nextclick.agents.feed import FeedWriter
-from nextclick.agents.formats import HOP, Arrival
-from nextclick.agents.kafka.fetcher import Fetched
+from nextclick.agents.formats import Arrival
+from nextclick.agents.hop import ByPartition
 from nextclick.agents.kafka.outbox import Outbox
 from nextclick.agents.learned import Learned
 from nextclick.agents.messages import Recommendation, recommendations
@@ -25,36 +21,6 @@ from nextclick.models.answers import Answers
 from nextclick.models.clock import wall_ms
 from nextclick.models.live_score import LiveScore
 from nextclick.models.sessions import Session, started
-
-log = logging.getLogger(__name__)
-
-BATCH_CLICKS = 512
-"""A backlog is worked off in batches of about this size, so that HTTP requests get their turn."""
-
-
-class Bundle(NamedTuple):
-    partition: int
-    offset: int
-    arrivals: Sequence[Arrival]
-
-
-def micro_batches(fetch: Fetch) -> Iterator[list[Bundle]]:
-    """Yield whatever has arrived on the hop, earliest clicks first."""
-
-    def bundles(partition: int, records: list[Fetched]) -> Iterator[Bundle]:
-        return (Bundle(partition, each.offset, HOP.decode(each.value)) for each in records)
-
-    batch: list[Bundle] = []
-    clicks = 0
-    runs = [bundles(tp.partition, records) for tp, records in fetch.records.items()]
-    for bundle in heapq.merge(*runs, key=lambda bundle: bundle.arrivals[0].record_time):
-        batch.append(bundle)
-        clicks += len(bundle.arrivals)
-        if clicks >= BATCH_CLICKS:
-            yield batch
-            batch, clicks = [], 0
-    if batch:
-        yield batch
 
 
 class Answering:
@@ -73,15 +39,13 @@ class Answering:
         self._learned = learned
         # A broker serves a connection one request at a time, so answers get one to themselves.
         self._answers = Outbox(settings, patient=True)
-        self.feed = FeedWriter(settings)
+        self.feed = FeedWriter(settings, learned.feed.own_key)
         self._encode = msgspec.json.Encoder().encode
 
-    def answer(self, batch: list[Bundle], partitions: Mapping[int, Partition]) -> None:
+    def answer(self, batch: ByPartition, partitions: Mapping[int, Partition]) -> None:
         """Extend the clicks' sessions, learn from them and send their answers."""
-        runs = [
-            self._admit(number, partitions[number], arrivals)
-            for number, arrivals in _unread(batch, partitions).items()
-        ]
+        self._learned.learn_arrived()
+        runs = [self._admit(number, partitions[number], each) for number, each in batch.items()]
         admitted = list(heapq.merge(*runs, key=lambda pair: pair[0].click.timestamp))
         if not admitted:
             return
@@ -119,11 +83,12 @@ class Answering:
     ) -> Iterator[tuple[Arrival, Session]]:
         first = partition.marks.clicks
         arrivals, sessions = partition.admit(arrivals, self._learned.erasures)
+        places = [(arrival.origin, arrival.offset) for arrival in arrivals]
         if sessions:
-            self.feed.add(number, first, partition.marks.erasures, sessions)
+            self.feed.add(number, first, partition.marks.erasures, sessions, places)
         # After a takeover, the feed has already taught what the last owner did not commit.
-        known = self._learned.feed.claim(number, first, len(sessions))
-        sessions[:known] = [replace(session, weight=0) for session in sessions[:known]]
+        for row in self._learned.feed.claim(number, first, places):
+            sessions[row] = replace(sessions[row], weight=0)
         return zip(arrivals, sessions, strict=True)
 
     def _score(self, name: str, clicks: list[tuple[int, str, list[str]]]) -> None:
@@ -157,17 +122,3 @@ class Answering:
         self.clicks += len(made)
         metrics.CLICKS.inc(len(made))
         metrics.LATENCY.observe(wall_ms(), [arrival.record_time for arrival in arrivals])
-
-
-def _unread(batch: list[Bundle], partitions: Mapping[int, Partition]) -> dict[int, list[Arrival]]:
-    """Group the clicks by partition, without the bundles that its tables already hold."""
-    unread: defaultdict[int, list[Arrival]] = defaultdict(list)
-    for bundle in batch:
-        marks = partitions[bundle.partition].marks
-        if (missing := bundle.offset - marks.hop_offset) > 0:
-            log.error("%d records of hop partition %d are gone unread", missing, bundle.partition)
-            metrics.LOST.inc(missing)
-        if missing >= 0:
-            unread[bundle.partition] += bundle.arrivals
-            marks.hop_offset = bundle.offset + 1
-    return unread

@@ -160,14 +160,16 @@ class App(faust.App):
         self._assigned = (self.rebalancing_count, assigned)
         self._settled.set()
 
-    async def deliver(self) -> None:
+    async def deliver(self, may_read: Callable[[str], bool]) -> None:
         """Hand each agent its records until the stop. A full queue holds the next fetch back."""
-        rebalances = -1
+        reading = None
         while not self.draining:
             with self._health.doing("fetching"):
                 await self._settled.wait()
-                if rebalances != self._assigned[0]:
-                    rebalances, partitions = self._assigned
+                rebalances, assigned = self._assigned
+                partitions = {each for each in assigned if may_read(each.topic)}
+                if reading != (rebalances, partitions):
+                    reading = (rebalances, partitions)
                     await asyncio.to_thread(self.fetcher.start_over, partitions)
                 fetch = Fetch(await self.fetcher.fetch(), rebalances)
             for agent in self.agents.values():

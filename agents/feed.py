@@ -1,17 +1,19 @@
 """The feed, through which every server and trainer learns from all partitions' clicks.
 
-A partition numbers the clicks that it takes in. A retry gives them the same numbers, however it is
-batched, so a reader that keeps one mark per partition learns each click once.
+A retry may bring a partition's clicks in another order, but never those of one origin. So a reader
+that keeps a mark per partition and origin learns each click once. A partition also counts its
+clicks, which shows a reader how many it has missed.
 """
 
 import heapq
 import logging
+import secrets
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from nextclick.agents import metrics
 from nextclick.agents.erasures import Erasures
-from nextclick.agents.formats import FEED, FeedBatch, in_pieces
+from nextclick.agents.formats import FEED, NUMBERED, FeedBatch, Place, in_pieces
 from nextclick.agents.kafka.follower import Follower, Record
 from nextclick.agents.kafka.outbox import Outbox
 from nextclick.agents.kafka.topics import Topics
@@ -23,45 +25,56 @@ log = logging.getLogger(__name__)
 
 
 def feed_records(
-    first: int, erasures: int, sessions: Sequence[Session]
-) -> Iterator[tuple[bytes, bytes]]:
-    """Yield keys and values. A key is a position that its batch does not reach past."""
-    key = (first + len(sessions)).to_bytes(8)
-    teaching = [session if session.weight else None for session in sessions]
-    for value in in_pieces(
-        teaching, lambda start, piece: FEED.encode(FeedBatch(first + start, erasures, piece))
-    ):
-        yield key, value
+    first: int, erasures: int, sessions: Sequence[Session], places: Sequence[Place]
+) -> Iterator[bytes]:
+    def encode(start: int, piece: Sequence[Session | None]) -> bytes:
+        own_places = places[start : start + len(piece)]
+        return FEED.encode(FeedBatch(first + start, erasures, piece, own_places))
+
+    return in_pieces([session if session.weight else None for session in sessions], encode)
 
 
 class FeedWriter:
     """Gathers a partition's clicks until `send`, since every reader pays for each record."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, key: bytes) -> None:
         self.outbox = Outbox(settings, patient=True)
         self._topic = Topics(settings).feed
-        self._runs: dict[tuple[int, int], tuple[int, list[Session]]] = {}
+        self._key = key
+        self._runs: dict[tuple[int, int], tuple[int, list[Session], list[Place]]] = {}
 
-    def add(self, partition: int, first: int, erasures: int, sessions: list[Session]) -> None:
-        _, run = self._runs.setdefault((partition, erasures), (first, []))
+    def add(
+        self, partition: int, first: int, erasures: int, sessions: list[Session], at: list[Place]
+    ) -> None:
+        _, run, places = self._runs.setdefault((partition, erasures), (first, [], []))
         run += sessions
+        places += at
 
     def send(self) -> None:
-        for (partition, erasures), (first, sessions) in self._runs.items():
-            for key, value in feed_records(first, erasures, sessions):
-                self.outbox.send(self._topic, value, key, partition)
+        for (partition, erasures), (first, sessions, places) in self._runs.items():
+            for value in feed_records(first, erasures, sessions, places):
+                self.outbox.send(self._topic, value, self._key, partition)
         self._runs.clear()
 
 
 class Feed:
     def __init__(self, settings: Settings, erasures: Erasures, start: Progress) -> None:
-        self.gap = start.gap
-        """Clicks that were gone before they could be read."""
+        self.own_key = secrets.token_bytes(16)
+        """Records under this key are not decoded: their writer has claimed them already."""
         self._deployment = start.deployment
         self._erasures = erasures
         self._clicks = dict(start.clicks)
+        self._missed = start.gap
+        marks = start.origins or {at: {NUMBERED: count - 1} for at, count in start.clicks.items()}
         partitions = range(settings.partitions)
+        self._marks = {at: dict(marks.get(at, {})) for at in partitions}
         self._follower = Follower(settings, Topics(settings).feed, partitions, start.offsets)
+
+    @property
+    def gap(self) -> int:
+        """Clicks that were gone before they could be read."""
+        # While a retry brings new clicks ahead of repeated ones, more are known than counted.
+        return max(self._missed, 0)
 
     @property
     def position(self) -> int:
@@ -70,7 +83,8 @@ class Feed:
 
     def progress(self, erasures: int) -> Progress:
         offsets, clicks = dict(self._follower.offsets), dict(self._clicks)
-        return Progress(self._deployment, offsets, clicks, erasures, self.gap)
+        marks = {partition: dict(each) for partition, each in self._marks.items()}
+        return Progress(self._deployment, offsets, clicks, erasures, self._missed, marks)
 
     def poll(self, limit: int = 64, timeout: float = 0) -> list[Session] | None:
         """Return the teaching clicks not seen before, or None if no record has arrived."""
@@ -93,28 +107,34 @@ class Feed:
     def offset(self, partition: int) -> int:
         return self._follower.offsets.get(partition, 0)
 
-    def clicks(self, partition: int) -> int:
-        return self._clicks.get(partition, 0)
+    def has_reached(self, partition: int, origins: Mapping[str, int]) -> bool:
+        marks = self._marks[partition]
+        return all(marks.get(origin, -1) >= offset for origin, offset in origins.items())
 
-    def claim(self, partition: int, first: int, count: int) -> int:
-        """Mark clicks as seen. Returns how many of the first ones had been seen already."""
-        mark = self.clicks(partition)
-        if first > mark:
-            log.error("%d clicks of feed partition %d are gone unlearned", first - mark, partition)
-            self.gap += first - mark
-            metrics.FEED_GAP.inc(first - mark)
-        self._clicks[partition] = max(mark, first + count)
-        return min(max(mark - first, 0), count)
+    def claim(self, partition: int, first: int, places: Sequence[Place]) -> list[int]:
+        """Mark clicks as seen. Returns the rows of those that had been seen already."""
+        marks, seen = self._marks[partition], []
+        for row, (origin, offset) in enumerate(places):
+            if offset > marks.get(origin, -1):
+                marks[origin] = offset
+            else:
+                seen.append(row)
+        counted, gap = self._clicks.get(partition, 0), self.gap
+        self._clicks[partition] = max(counted, first + len(places))
+        self._missed += self._clicks[partition] - counted - (len(places) - len(seen))
+        if (gone := self._missed - gap) > 0:
+            log.error("%d clicks of feed partition %d are gone unlearned", gone, partition)
+            metrics.FEED_GAP.inc(gone)
+        return seen
 
     def _unseen(self, records: Iterable[Record]) -> list[Session]:
         runs: defaultdict[int, list[Session]] = defaultdict(list)
         for record in records:
-            # The key spares a server the decoding of its own batches.
-            if int.from_bytes(record.key or b"\xff" * 8) <= self.clicks(record.partition):
+            if record.key == self.own_key:
                 continue
             batch = FEED.decode(record.value)
-            seen = self.claim(record.partition, batch.first, len(batch.sessions))
-            sessions = [session for session in batch.sessions[seen:] if session]
+            seen = set(self.claim(record.partition, batch.first, batch.places))
+            sessions = [each for row, each in enumerate(batch.sessions) if each and row not in seen]
             erased = self._erasures.among((each.user_id for each in sessions), batch.erasures)
             runs[record.partition] += [each for each in sessions if each.user_id not in erased]
         # Partitions arrive in runs, but decay and recency want the order of the clicks.

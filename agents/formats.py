@@ -67,6 +67,12 @@ class Arrival(Struct, array_like=True, gc=False):
     click: Click
 
 
+Place = tuple[str, int]
+"""A click's origin and offset."""
+NUMBERED = ""
+"""The origin of clicks that were stored without a place. Their numbers stand in for offsets."""
+
+
 class FeedBatch(Struct, array_like=True):
     """Consecutive clicks of one partition, for every server and trainer to learn from."""
 
@@ -76,6 +82,13 @@ class FeedBatch(Struct, array_like=True):
     """The writer had applied the erasures before this offset."""
     sessions: Sequence[Session | None]
     """None for a click that teaches nothing."""
+    places: Sequence[Place] = ()
+
+    def __post_init__(self) -> None:
+        if not self.places:
+            self.places = [(NUMBERED, self.first + at) for at in range(len(self.sessions))]
+        elif len(self.places) != len(self.sessions):
+            raise ValueError("its places do not fit its clicks")
 
 
 class Marks(Struct):

@@ -1,9 +1,8 @@
-"""From a site's records to checked clicks, each on its way to the partition of its session."""
+"""From a site's records to checked clicks and dead letters."""
 
 import asyncio
 import heapq
 import logging
-from collections import defaultdict
 from dataclasses import dataclass, field
 
 import msgspec
@@ -17,19 +16,17 @@ from nextclick.agents.decoding.clicks import (
     WithoutConsent,
 )
 from nextclick.agents.faust_internals import Fetch
-from nextclick.agents.formats import HOP, Arrival, in_pieces
+from nextclick.agents.formats import Arrival
 from nextclick.agents.kafka.fetcher import Fetched
 from nextclick.agents.kafka.outbox import Outbox
 from nextclick.agents.kafka.topics import Cluster, Topics
 from nextclick.agents.messages import DeadLetter
-from nextclick.agents.partition import partition_of
 from nextclick.agents.settings import Settings
 from nextclick.models.clock import wall_ms
-from nextclick.models.sessions import Click, visitor_key
+from nextclick.models.sessions import Click
 
 log = logging.getLogger(__name__)
 
-BUNDLED_CLICKS = 1024
 DEAD_LETTER_BYTES = 64 * 1024
 REASON_LENGTH = 500
 
@@ -48,7 +45,7 @@ class Read:
 class Ingest:
     def __init__(self, settings: Settings, cluster: Cluster, outbox: Outbox) -> None:
         self.offsets: dict[TP, int] = {}
-        """Per partition, the offset after the last record that was forwarded."""
+        """Per partition, the offset after the last record that was dealt with."""
         self.rejected = 0
         self._settings = settings
         self._topics = Topics(settings)
@@ -76,9 +73,8 @@ class Ingest:
             metrics.REGISTRY_RETRIES.inc()
             return None
 
-    def forward(self, fetch: Fetch, read: Read) -> None:
-        for first in range(0, len(read.clicks), BUNDLED_CLICKS):
-            self._send_bundles(read.clicks[first : first + BUNDLED_CLICKS])
+    def finish(self, fetch: Fetch, read: Read) -> None:
+        """Call once every click of the fetch is answered or on the hop."""
         for letter in read.dead_letters:
             self._outbox.send(self._topics.dead_letters, msgspec.json.encode(letter))
         self.offsets |= {tp: records[-1].offset + 1 for tp, records in fetch.records.items()}
@@ -120,13 +116,3 @@ class Ingest:
             else:
                 read.filtered += 1
         return run
-
-    def _send_bundles(self, arrivals: list[Arrival]) -> None:
-        partitions = self._settings.partitions
-        bundles: defaultdict[int, list[Arrival]] = defaultdict(list)
-        for arrival in arrivals:
-            visitor = visitor_key(arrival.click.session_id, arrival.click.user_id)
-            bundles[partition_of(visitor, partitions)].append(arrival)
-        for partition, bundle in bundles.items():
-            for value in in_pieces(bundle, lambda _, piece: HOP.encode(piece)):
-                self._outbox.send(self._topics.hop, value, partition=partition)

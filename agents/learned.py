@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from nextclick.agents import metrics
 from nextclick.agents.erasures import Erasures
@@ -39,9 +39,8 @@ class Learned:
         self, settings: Settings, deployment: str, erasures: Erasures, health: Health
     ) -> None:
         """Load the newest snapshot, and learn what the feed holds beyond it."""
-        self.engine = Engine(engine_setup(settings))
-        for maker in self.engine.makers.values():
-            maker.clock = time.thread_time  # The process's other threads work for Kafka.
+        # The process's other threads work for Kafka, so only this one's time is the models'.
+        self.engine = Engine(engine_setup(settings), clock=time.thread_time)
         self.erasures = erasures
         self._snapshots = Snapshots(settings)
         self._missed_snapshot = False
@@ -63,9 +62,9 @@ class Learned:
         while self.learn_arrived():
             await asyncio.sleep(0)
 
-    async def catch_up(self, partition: int, clicks: int) -> None:
+    async def catch_up(self, partition: int, origins: Mapping[str, int]) -> None:
         """Learn what a partition's earlier owners took in, as far as the feed still has it."""
-        if self.feed.clicks(partition) < clicks:
+        if not self.feed.has_reached(partition, origins):
             end = await asyncio.to_thread(self.feed.end_offset, partition)
             while self.feed.offset(partition) < end:
                 await self.follow_feed()

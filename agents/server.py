@@ -1,4 +1,4 @@
-"""A server: the two agents that every click passes through, and the order of a commit."""
+"""A server: the two agents that answer clicks, and the order of a commit."""
 
 import asyncio
 from functools import partial
@@ -8,10 +8,11 @@ from faust import StreamT
 from faust.types import TP
 
 from nextclick.agents import metrics
-from nextclick.agents.answering import Answering, micro_batches
+from nextclick.agents.answering import Answering
 from nextclick.agents.catalogue_topic import CatalogueTopic
 from nextclick.agents.erasures import Erasures
 from nextclick.agents.faust_internals import App
+from nextclick.agents.hop import Hop, micro_batches
 from nextclick.agents.ingest import Ingest
 from nextclick.agents.kafka.outbox import Outbox
 from nextclick.agents.kafka.topics import Cluster, Topics
@@ -45,25 +46,34 @@ class Server(Worker):
         self._erasing = asyncio.Lock()
 
     async def ingest(self, stream: StreamT[Any]) -> None:
-        """Check the site's records, and send each click to the partition of its session."""
+        """Check the site's records. Answer the clicks of own sessions, and forward the others."""
         with exit_on_failure():
             async for fetch in self.fetches(stream, "ingest"):
                 while (read := await self.intake.read(fetch)) is None:
                     self.health.progress("ingest")
                     await asyncio.sleep(REGISTRY_RETRY_SECONDS)
                 async with self._sending:
-                    if self.app.is_current(fetch):
-                        self.answering.answer_alone(read.without_consent)
-                        self.intake.forward(fetch, read)
-
-    async def serve(self, stream: StreamT[Any]) -> None:
-        """Extend sessions, answer every click, and tell the feed."""
-        with exit_on_failure():
-            async for fetch in self.fetches(stream, "serve"):
-                for batch in micro_batches(fetch):
-                    self.learned.learn_arrived()
+                    if not self.app.is_current(fetch):
+                        continue
+                    own = self.hop.forward(read.clicks, self.tables.partitions)
+                for batch in own:
                     async with self._sending:
                         if self.app.is_current(fetch):
+                            self.answering.answer(batch, self.tables.partitions)
+                    await asyncio.sleep(0)
+                async with self._sending:
+                    if self.app.is_current(fetch):
+                        self.answering.answer_alone(read.without_consent)
+                        self.intake.finish(fetch, read)
+
+    async def serve(self, stream: StreamT[Any]) -> None:
+        """Answer the clicks that other servers have forwarded."""
+        with exit_on_failure():
+            async for fetch in self.fetches(stream, "serve"):
+                for bundles in micro_batches(fetch):
+                    async with self._sending:
+                        if self.app.is_current(fetch):
+                            batch = self.hop.unread(bundles, self.tables.partitions)
                             self.answering.answer(batch, self.tables.partitions)
                     await asyncio.sleep(0)
 
@@ -110,6 +120,7 @@ class Server(Worker):
         self.tables = Tables(settings, deployment)
         self.outbox = Outbox(settings, patient=True)
         self.intake = Ingest(settings, cluster, self.outbox)
+        self.hop = Hop(settings, self.outbox)
         erasures = Erasures(settings, cluster, self.outbox)
         with self.health.doing("starting"):
             self.learned = Learned(settings, deployment, erasures, self.health)
@@ -128,8 +139,7 @@ class Server(Worker):
         timing = self.settings.timing
         self.every(timing.commit_seconds, self._commit_in_time)
         self.every(timing.snapshot_seconds, self._snapshot)
-        self.every(FOLLOW_SECONDS, self._send_feed)
-        self.every(FOLLOW_SECONDS, self.learned.follow_feed)
+        self.every(FOLLOW_SECONDS, self._exchange_feed)
         self.every(4 * FOLLOW_SECONDS, self._follow_erasures)
         if self._catalogue:
             self.every(FOLLOW_SECONDS, self._catalogue.follow)
@@ -149,7 +159,11 @@ class Server(Worker):
                 await self.tables.hold(numbers, generation)
                 await self._apply_erasures()
                 for number, partition in self.tables.partitions.items():
-                    await self.learned.catch_up(number, partition.marks.clicks)
+                    await self.learned.catch_up(number, partition.marks.origins)
+                self.hop.probe(numbers)
+
+    def may_read(self, topic: str) -> bool:
+        return topic == self.topics.hop or self.hop.is_clear
 
     async def drain(self) -> None:
         for reloader in self.reloaders:
@@ -174,8 +188,9 @@ class Server(Worker):
             partition.let_time_pass(wall_ms())
         await self.commit(min(SPREAD_SECONDS, self.settings.timing.commit_seconds))
 
-    async def _send_feed(self) -> None:
+    async def _exchange_feed(self) -> None:
         self.answering.feed.send()
+        await self.learned.follow_feed()
 
     async def _snapshot(self) -> None:
         if 0 in self.tables.partitions:

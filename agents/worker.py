@@ -72,6 +72,10 @@ class Worker(ABC):
     def status(self) -> Struct:
         """Describe the worker. Only once it has `started`."""
 
+    def may_read(self, topic: str) -> bool:
+        """Whether to fetch from an assigned topic yet."""
+        return True
+
     def measure(self) -> None:
         """Bring the gauges up to date, before a scrape."""
         metrics.HEALTHY.set(self.health.liveness_problem() is None)
@@ -155,7 +159,7 @@ class Worker(ABC):
         self.every(0.5, self._watch_faust)
         await self.app.start()
         self.every(0.5, self.app.stay_in_group)
-        await self.app.deliver()
+        await self.app.deliver(self.may_read)
 
     async def _watch_faust(self) -> None:
         if self.app.crashed:

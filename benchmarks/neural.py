@@ -20,7 +20,7 @@ import torch
 import typer
 from threadpoolctl import threadpool_limits
 
-from nextclick.agents.answering import BATCH_CLICKS
+from nextclick.agents.hop import BATCH_CLICKS
 from nextclick.models.arrays import part
 from nextclick.models.catalogue import Entry
 from nextclick.models.checkpoint import Checkpoint

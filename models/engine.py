@@ -1,5 +1,6 @@
 """All learned state of a process. The evaluator and the servers both answer clicks through it."""
 
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -38,17 +39,16 @@ class Setup:
 
 
 class Engine:
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, clock: Callable[[], float] = time.process_time) -> None:
+        """`clock` measures each model's `cpu_seconds`."""
         self.setup = setup
         items = Vocabulary()
         catalogue = Catalogue(items, setup.max_item_age_ms)
         self.world = World(items, Vocabulary(), catalogue, setup.seed, setup.limits)
-        self.makers = {
-            name: ListMaker(
-                name, model_class(name)(model_settings(name, values), self.world), setup.policy
-            )
-            for name, values in setup.models.items()
-        }
+        self.makers: dict[str, ListMaker] = {}
+        for name, values in setup.models.items():
+            model = model_class(name)(model_settings(name, values), self.world)
+            self.makers[name] = ListMaker(name, model, setup.policy, clock)
         self.clicks = 0
 
     @property

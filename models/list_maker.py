@@ -1,8 +1,7 @@
 """One model under the list policy: exclusions, filters, the cut and the fill."""
 
-import time
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -40,14 +39,16 @@ class Shown(NamedTuple):
 
 
 class ListMaker:
-    def __init__(self, name: str, model: Recommender, policy: ListPolicy) -> None:
+    def __init__(
+        self, name: str, model: Recommender, policy: ListPolicy, clock: Callable[[], float]
+    ) -> None:
         if model.settings.window and not model.unlearns:
             raise NextclickError(f"{name} cannot take clicks back, so it has no `window`")
         self.name = name
         self.model = model
         self.policy = policy
         self.cpu_seconds = 0.0
-        self.clock = time.process_time
+        self._clock = clock
         self._world = model.world
         self._fill = Trending(TrendingSettings(), model.world)
         self._lessons = Lessons(model.settings)
@@ -56,7 +57,7 @@ class ListMaker:
 
     def answer(self, batch: Batch, wanted: Flags, request: Request | None = None) -> Answers:
         """Learn from the batch and answer its wanted rows. A `request` leaves no trace."""
-        started = self.clock()
+        started = self._clock()
         lists = self._blank_lists(batch, wanted, request or Request())
         if self._lessons.needed:
             self._process_lessons(batch, lists)
@@ -65,7 +66,7 @@ class ListMaker:
         own = lists.sizes.copy()
         if self.policy.fill:
             self._fill.fill(batch, lists)
-        self.cpu_seconds += self.clock() - started
+        self.cpu_seconds += self._clock() - started
         answers = Answers(
             self.name if self.model.ready else FILL,
             self.model.checkpoint_id,

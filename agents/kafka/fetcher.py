@@ -1,6 +1,7 @@
 """Reading the partitions that the consumer group has given to this worker."""
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -15,7 +16,9 @@ from nextclick.models.errors import NextclickError
 
 FETCH_BYTES = 128 * 1024
 MOST_RECORDS = 100_000
-GLANCES = 3
+PACE_MS = 5
+"""From a fetch that brought records to the next. A click costs several times more on its own."""
+GLANCES = 5
 """Looks, a millisecond apart, before a thread takes over the wait. They cost less than it does."""
 WAIT_SECONDS = 0.1
 
@@ -33,6 +36,7 @@ class Fetcher:
     def __init__(self, settings: Settings, group: str) -> None:
         self._timeout = settings.timing.stall_seconds
         self._starts: list[TopicPartition] = []
+        self._next_due = 0.0
         self._consumer = Consumer(
             # A fetch can leave a partition out by chance, and then must not wait for long.
             consumer_config(settings, wait_ms=10)
@@ -42,7 +46,7 @@ class Fetcher:
                 "max.partition.fetch.bytes": FETCH_BYTES,
                 # Fetch only once all is taken. Running ahead costs the broker many tiny fetches.
                 "queued.min.messages": 1,
-                "fetch.queue.backoff.ms": 2,
+                "fetch.queue.backoff.ms": PACE_MS,
                 "topic.metadata.refresh.interval.ms": 10_000,
             }
         )
@@ -65,7 +69,10 @@ class Fetcher:
     async def fetch(self) -> dict[TP, list[Fetched]]:
         """Return all that has arrived, after a short wait for a first record."""
         runs: defaultdict[tuple[str, int], list[Fetched]] = defaultdict(list)
-        for message in await self._arrived():
+        await asyncio.sleep(self._next_due - time.monotonic())
+        messages = await self._arrived()
+        self._next_due = time.monotonic() + (PACE_MS - 1) / 1000
+        for message in messages:
             if error := message.error():
                 report_read_error(message.topic(), error)
             else:
@@ -85,7 +92,7 @@ class Fetcher:
     async def _arrived(self) -> list[Any]:
         consume = self._consumer.consume
         for _ in range(GLANCES):
-            await asyncio.sleep(0.001)
             if messages := consume(MOST_RECORDS, 0):
                 return messages
+            await asyncio.sleep(0.001)
         return await asyncio.to_thread(consume, 1, WAIT_SECONDS) + consume(MOST_RECORDS, 0)

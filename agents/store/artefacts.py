@@ -47,6 +47,8 @@ class Progress(Struct):
     erasures: int = 0
     gap: int = 0
     """Clicks that were gone from the feed before they could be learned."""
+    origins: dict[int, dict[str, int]] = {}
+    """Per partition and origin, the offset of the last click learned."""
 
     def within(self, deployment: str) -> "Progress":
         return self if self.deployment == deployment else Progress(deployment)

@@ -36,7 +36,8 @@ def catalogue(bench, items):
 
 def feed_bytes(log):
     sessions = OpenSessions(log.rules).extend_all(log.clicks())
-    return sum(len(value) for _, value in feed_records(0, 0, sessions)) / len(log)
+    places = [("clicks:0a1b2c3d:0", 10**9 + row) for row in range(len(log))]
+    return sum(map(len, feed_records(0, 0, sessions, places))) / len(log)
 
 
 def measures(bench, log, warm, scored, parts):

@@ -55,6 +55,13 @@ def test_a_version_1_record_opens(name):
     assert getattr(formats, name).decode(sample(name)) == VALUES[name]
 
 
+def test_a_feed_record_with_places_opens():
+    places = [("clicks:0a1b2c3d:2", 17), ("clicks:0a1b2c3d:0", 4)]
+    stored = bytes.fromhex((SAMPLES / "feed-1-with-places.hex").read_text())
+
+    assert formats.FEED.decode(stored) == formats.FeedBatch(5, 2, [SESSION, None], places)
+
+
 @pytest.mark.parametrize("name", VALUES)
 def test_an_unknown_version_is_refused_by_name(name):
     kind = getattr(formats, name)
@@ -103,10 +110,12 @@ def test_a_version_1_snapshot_and_checkpoints_open_with_what_they_had_learned(st
 
 def test_a_batch_too_large_for_one_record_is_split_and_keeps_its_positions():
     long = Session("s", None, ("x" * 256,) * 50, (1,) * 50, (None,) * 50, 50, 1)
+    places = [("origin", offset) for offset in range(200)]
 
-    values = [value for _, value in feed_records(10, 0, [long] * 200)]
+    values = list(feed_records(10, 0, [long] * 200, places))
 
     batches = [formats.FEED.decode(value) for value in values]
     positions = [batch.first + at for batch in batches for at in range(len(batch.sessions))]
     assert max(map(len, values)) < 1_000_000
     assert positions == list(range(10, 210))
+    assert [place for batch in batches for place in batch.places] == places

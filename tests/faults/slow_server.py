@@ -1,12 +1,14 @@
 """A server with a bad habit, named by its first argument.
 
-Its outboxes send nothing until they are flushed, as if the broker were slow.
+Its answers are not sent until they are flushed, as if the broker were slow.
 """
 
 import asyncio
 import sys
 import threading
+from functools import partial
 
+from nextclick.agents import answering
 from nextclick.agents.changelog import Changelog
 from nextclick.agents.ingest import Ingest
 from nextclick.agents.kafka.outbox import Outbox
@@ -21,10 +23,7 @@ async def hang_in_an_agent(*_):
     await asyncio.Event().wait()
 
 
-usual_init = Outbox.__init__
-Outbox.__init__ = lambda self, settings, **_: usual_init(
-    self, settings, patient=True, linger_ms=600_000
-)
+answering.Outbox = partial(Outbox, linger_ms=600_000)
 match sys.argv.pop(1):
     case "never-flushes":
         Outbox.confirm = lambda _: None
