@@ -44,7 +44,6 @@ class Answering:
 
     def answer(self, batch: ByPartition, partitions: Mapping[int, Partition]) -> None:
         """Extend the clicks' sessions, learn from them and send their answers."""
-        self._learned.learn_arrived()
         runs = [self._admit(number, partitions[number], each) for number, each in batch.items()]
         admitted = list(heapq.merge(*runs, key=lambda pair: pair[0].click.timestamp))
         if not admitted:

@@ -14,12 +14,9 @@ from nextclick.models.reservoir import Reservoir
 from nextclick.models.sessions import (
     LATENESS,
     MINUTE,
-    Click,
     OpenSessions,
     Session,
-    SessionRules,
     started,
-    visitor_key,
 )
 
 QUIET_MS = MINUTE
@@ -38,26 +35,12 @@ class Changes(NamedTuple):
     marks: Marks
 
 
-class SessionTable(OpenSessions):
-    def __init__(self, rules: SessionRules) -> None:
-        super().__init__(rules)
-        self.changed: dict[str, Session | None] = {}
-
-    def extend(self, click: Click) -> Session:
-        session = super().extend(click)
-        self.changed[visitor_key(click.session_id, click.user_id)] = session
-        return session
-
-    def close(self, visitor: str) -> None:
-        super().close(visitor)
-        self.changed[visitor] = None
-
-
 class Partition:
     def __init__(self, settings: Settings, stored: Changes) -> None:
         """`stored` holds all rows that the changelogs have, in the order of their last change."""
         self.marks = _copy(stored.marks)
-        self.sessions = SessionTable(settings.sessions)
+        self.sessions = OpenSessions(settings.sessions)
+        self.sessions.changed = {}
         self.sessions.by_visitor.update(_present(stored.sessions))
         self.sessions.clock.advance(self.marks.clock)
         while len(self.sessions.by_visitor) > settings.sessions.max_open:
@@ -122,7 +105,7 @@ class Partition:
         self.marks.clock = self.sessions.clock.now
         self._committed = _copy(self.marks)
         entries = {key: self.reservoir.by_id.get(key) for key in self._changed_entries}
-        changes = Changes(self.sessions.changed, entries, self._committed)
+        changes = Changes(self.sessions.changed or {}, entries, self._committed)
         self.sessions.changed, self._changed_entries = {}, set()
         return changes
 

@@ -1,6 +1,7 @@
 """A server: the two agents that answer clicks, and the order of a commit."""
 
 import asyncio
+import gc
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,7 @@ from nextclick.agents.answering import Answering
 from nextclick.agents.catalogue_topic import CatalogueTopic
 from nextclick.agents.erasures import Erasures
 from nextclick.agents.faust_internals import App
-from nextclick.agents.hop import Hop, micro_batches
+from nextclick.agents.hop import ByPartition, Hop, micro_batches
 from nextclick.agents.ingest import Ingest
 from nextclick.agents.kafka.outbox import Outbox
 from nextclick.agents.kafka.topics import Cluster, Topics
@@ -59,7 +60,7 @@ class Server(Worker):
                 for batch in own:
                     async with self._sending:
                         if self.app.is_current(fetch):
-                            self.answering.answer(batch, self.tables.partitions)
+                            self._answer(batch)
                     await asyncio.sleep(0)
                 async with self._sending:
                     if self.app.is_current(fetch):
@@ -73,8 +74,7 @@ class Server(Worker):
                 for bundles in micro_batches(fetch):
                     async with self._sending:
                         if self.app.is_current(fetch):
-                            batch = self.hop.unread(bundles, self.tables.partitions)
-                            self.answering.answer(batch, self.tables.partitions)
+                            self._answer(self.hop.unread(bundles, self.tables.partitions))
                     await asyncio.sleep(0)
 
     async def commit(self, spread_seconds: float = 0) -> None:
@@ -178,6 +178,13 @@ class Server(Worker):
         super().measure()
         if self.started:
             measure(self)
+
+    def _answer(self, batch: ByPartition) -> None:
+        self.learned.learn_arrived()
+        # Most of a batch's objects die with it, and need not be scanned before that.
+        gc.disable()
+        self.answering.answer(batch, self.tables.partitions)
+        gc.enable()
 
     def _confirm(self) -> None:
         self.outbox.confirm()

@@ -152,7 +152,8 @@ class Worker(ABC):
         await asyncio.to_thread(self.start)
         # Long-lived objects need no scanning, and clicks make no reference cycles.
         gc.freeze()
-        gc.set_threshold(20_000, 50, 100)
+        # A larger first generation would stop the answers for tens of milliseconds.
+        gc.set_threshold(2000, 50, 100)
         self.app = App(self._group, self.settings, self.health, self.url, self._release, self._take)
         await self.declare(self.app)
         self.started = True

@@ -86,6 +86,8 @@ class OpenSessions:
 
     def __init__(self, rules: SessionRules) -> None:
         self.rules = rules
+        self.changed: dict[str, Session | None] | None = None
+        """If set, gets each visitor's latest session, and None for one that was closed."""
         self.by_visitor: OrderedDict[str, Session] = OrderedDict()
         self.clock = Clock()
         self._next_sweep = 0
@@ -100,14 +102,17 @@ class OpenSessions:
     def extend(self, click: Click) -> Session:
         """Add a click to its session, or start one with it."""
         visitor = visitor_key(click.session_id, click.user_id)
-        before = self.by_visitor.pop(visitor, None)
-        if before is None or click.timestamp > self._deadline(visitor, before):
+        by_visitor = self.by_visitor
+        before = by_visitor.pop(visitor, None)
+        if before is None or self._has_ended(visitor, before, click.timestamp):
             session = started(click)
         else:
             session = self._continued(before, click)
-        self.by_visitor[visitor] = session
-        if len(self.by_visitor) > self.rules.max_open:
-            self.close(next(iter(self.by_visitor)))
+        by_visitor[visitor] = session
+        if self.changed is not None:
+            self.changed[visitor] = session
+        if len(by_visitor) > self.rules.max_open:
+            self.close(next(iter(by_visitor)))
         return session
 
     def expire(self) -> None:
@@ -120,25 +125,29 @@ class OpenSessions:
         unordered = dict.items(self.by_visitor)  # several times quicker to walk
         idle = [key for key, held in unordered if held.times[-1] < oldest[key[0]]]
         for visitor in idle:
-            if self._deadline(visitor, self.by_visitor[visitor]) < now:
+            if self._has_ended(visitor, self.by_visitor[visitor], now):
                 self.close(visitor)
 
     def close(self, visitor: str) -> None:
         del self.by_visitor[visitor]
+        if self.changed is not None:
+            self.changed[visitor] = None
 
-    def _deadline(self, visitor: str, session: Session) -> int:
-        gap = self.rules.id_gap_ms if visitor[0] == "s" else self.rules.user_gap_ms
-        # The latest time, not the last: a late click must not shorten a session's life.
-        return max(session.times) + gap
+    def _has_ended(self, visitor: str, session: Session, now: int) -> bool:
+        since = now - (self.rules.id_gap_ms if visitor[0] == "s" else self.rules.user_gap_ms)
+        # The latest time decides, not the last: a late click must not shorten a session's life.
+        return session.times[-1] < since and max(session.times) < since
 
     def _continued(self, before: Session, click: Click) -> Session:
-        kept = -self.rules.kept_clicks
+        items, times, types = before.items, before.times, before.types
+        if (dropped := len(items) + 1 - self.rules.kept_clicks) > 0:
+            items, times, types = items[dropped:], times[dropped:], types[dropped:]
         return Session(
             before.session_id,
             click.user_id or before.user_id,
-            (*before.items, click.item_id)[kept:],
-            (*before.times, click.timestamp)[kept:],
-            (*before.types, click.event_type)[kept:],
+            (*items, click.item_id),
+            (*times, click.timestamp),
+            (*types, click.event_type),
             before.length + 1,
             before.key,
             0 if self.rules.bot_guard and self._is_bot_like(before, click.item_id) else 1,

@@ -1,6 +1,6 @@
 """A record of a click topic, as a checked click."""
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from nextclick.agents.decoding.errors import RegistryUnavailableError, RejectedError
@@ -14,6 +14,9 @@ __all__ = ["ClickDecoder", "RegistryUnavailableError", "RejectedError", "Without
 MAX_AHEAD_MS = 5 * MINUTE
 MAX_CONTEXT_LENGTH = 1024
 """Characters in all names and values together."""
+
+_shared = lru_cache(maxsize=65_536)(str)
+"""One string for an item, not one per click: sessions take less memory, and read it sooner."""
 
 
 class WithoutConsent(NamedTuple):
@@ -109,7 +112,7 @@ class _TopicDecoder:
         if session is None and user is None:
             paths = filter(None, (self._layout.session_field, self._layout.user_field))
             raise RejectedError(f"it has no {' and no '.join(paths)}")
-        return Click(event_id, session, user, item, time, kind, context)
+        return Click(event_id, session, user, _shared(item), time, kind, context)
 
     def _item(self, value: Any) -> str:
         if item_id := as_id(value, self._layout.item_field):

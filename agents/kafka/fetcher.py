@@ -42,6 +42,7 @@ class Fetcher:
             consumer_config(settings, wait_ms=10)
             | {
                 "group.id": group,
+                "enable.auto.offset.store": False,
                 "auto.offset.reset": "earliest",
                 "max.partition.fetch.bytes": FETCH_BYTES,
                 # Fetch only once all is taken. Running ahead costs the broker many tiny fetches.
