@@ -2,8 +2,11 @@
 
 import asyncio
 import logging
+import os
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from nextclick.agents import metrics
 from nextclick.agents.kafka.outbox import Outbox
@@ -19,6 +22,8 @@ log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 2
 REPORT_SECONDS = SERVING_LASTS_MS / 1000 / 6
+LOADER_NICENESS = 10
+"""Answers get the cores first. Linux applies this to the loader's thread alone."""
 
 
 class Reloader:
@@ -34,6 +39,7 @@ class Reloader:
         self._store = Checkpoints(settings, network)
         makers = learned.engine.makers.values()
         self._models = [maker.model for maker in makers if maker.model.network == network]
+        self._loader = ThreadPoolExecutor(1, initializer=os.nice, initargs=(LOADER_NICENESS,))
         self._settled: str | None = None
         self._reported = self._started = time.time()
         metrics.LOADED.labels(network)
@@ -66,11 +72,12 @@ class Reloader:
                 return
 
     async def _load(self, checkpoint_id: str, erasing: asyncio.Lock) -> bool:
+        aside = partial(asyncio.get_running_loop().run_in_executor, self._loader)
         try:
-            checkpoint, progress = await asyncio.to_thread(self._store.load, checkpoint_id)
+            checkpoint, progress = await aside(self._store.load, checkpoint_id)
             async with erasing:
                 erased_to = progress.within(self._deployment).erasures
-                for swap in await asyncio.to_thread(self._prepare, checkpoint, erased_to):
+                for swap in await aside(self._prepare, checkpoint, erased_to):
                     swap()
         except StoreUnavailableError:
             raise

@@ -23,7 +23,7 @@ def producer_config(settings: Settings, linger_ms: int) -> dict[str, Any]:
 
 
 class Outbox:
-    def __init__(self, settings: Settings, *, patient: bool = False, linger_ms: int = 1) -> None:
+    def __init__(self, settings: Settings, *, patient: bool = False, linger_ms: int = 0) -> None:
         """A `patient` outbox waits for a broker that is away, however long that takes."""
         self._failures: list[str] = []
         timeout_ms = 0 if patient else int(settings.timing.connect_seconds * 4000)
