@@ -20,6 +20,10 @@ SMALL_CATALOGUE, SMALL_SCAN = 25_000, 3000
 """A catalogue of up to the first number of items gets a scan of the second."""
 FURTHER_SHARE = 1 / 6
 """How many of its further items are scanned too. An eighth costs 1% of recall at a million."""
+CACHED_CODES = 50_000
+"""So many codes stay in a core's cache, and then it does not pay to group queries by cell."""
+QUERY_BY_QUERY = 11
+"""faiss's number for the scan that does not group them."""
 BITS = 4
 SAMPLE_PER_CELL = 40
 ENCODED_AT_ONCE = 65_536
@@ -94,7 +98,7 @@ class Index:
         ):
             raise NextclickError("the checkpoint's index does not fit its items")
         self.head_vectors = vectors[self.head]
-        in_tail = np.ones(len(vectors), np.bool_)
+        in_tail = self.in_tail = np.ones(len(vectors), np.bool_)
         in_tail[self.head] = in_tail[0] = False
         plain.quantizer.add(cells)
         faiss.copy_array_to_vector(saved["codebook"].astype(np.float32), plain.pq.centroids)
@@ -103,10 +107,13 @@ class Index:
             plain.add_sa_codes(codes[in_tail], np.flatnonzero(in_tail))
         except RuntimeError:
             raise NextclickError("the checkpoint's index does not fit its cells") from None
-        self._tail = faiss.IndexIVFPQFastScan(plain)
+        self._tail: Any = faiss.IndexIVFPQFastScan(plain)
+        self._away_from_cells = -cells.T
         further = max(len(vectors) - SMALL_CATALOGUE, 0)
         scanned = min(scan, len(vectors), SMALL_SCAN + FURTHER_SHARE * further)
         self._tail.nprobe = max(round(len(cells) * scanned / len(vectors)), 1)
+        if len(vectors) <= CACHED_CODES:
+            self._tail.implem = QUERY_BY_QUERY
         # The more codes are scanned, the more of them get ahead by their rounding alone.
         self._proposals_per_place = 1.25 + scanned**0.5 / 256
         # The copy goes on using the original's quantizer.
@@ -116,7 +123,10 @@ class Index:
         """Propose for each query rows outside the head that hold about its best `top`, or 0."""
         self._use_threads(1)
         count = math.ceil(self._proposals_per_place * top)
-        found: Longs = self._tail.search(_padded(queries), count)[1].clip(0)
+        queries = _padded(queries)
+        # numpy sorts the cells in half the time that faiss takes to pick the nearest.
+        nearest = np.argsort(queries @ self._away_from_cells)[:, : self._tail.nprobe]
+        found: Longs = self._tail.search_preassigned(queries, count, nearest, None)[1].clip(0)
         return found
 
 

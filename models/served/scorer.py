@@ -28,6 +28,8 @@ QUERIES_AT_ONCE = 256
 MOSTLY = 0.75
 SPARE = 4
 """Places on a shortlist beyond the list's, for near ties that BLAS's rounding may have swapped."""
+ROUNDING = 1e-4
+"""More than that rounding can add to a score, as a share of it."""
 
 
 class Encoder(Protocol):
@@ -103,12 +105,15 @@ class Scorer:
         if not self._index:
             return self._finish(queries, rows, lists, self.vectors, numbers)
         index, top = self._index, lists.items.shape[1]
-        proposed = [numbers[index.search(queries[rows], top)]]
+        proposed = index.search(queries[rows], top)
         if clicks is not None:
             latest = clicks.end[rows, None] - 1 - np.arange(self._history)
-            own = clicks.items[np.maximum(latest, clicks.start[rows, None])]
-            proposed.append(numbers[self.item_rows[own]])
-        self._finish(queries, rows, lists, index.head_vectors, numbers[index.head], *proposed)
+            own = self.item_rows[clicks.items[np.maximum(latest, clicks.start[rows, None])]]
+            proposed = np.hstack([proposed, own * index.in_tail[own]])
+        _rescore(
+            queries, rows, self.vectors, self.item_rows, numbers[proposed], self._history, lists
+        )
+        self._finish(queries, rows, lists, index.head_vectors, numbers[index.head])
         if len(short := rows[lists.sizes[rows] < top]):
             # The catalogue forbids nearly everything, so the rest is cheap to score in full.
             listable = np.flatnonzero(lists.listed_until[numbers] > lists.now)
@@ -117,19 +122,17 @@ class Scorer:
         return None
 
     def _finish(
-        self,
-        queries: Floats,
-        rows: Longs,
-        lists: Lists,
-        vectors: Floats,
-        numbers: Numbers,
-        *proposed: Numbers,
+        self, queries: Floats, rows: Longs, lists: Lists, vectors: Floats, numbers: Numbers
     ) -> None:
-        """List the best of the items in `numbers`, which have `vectors`, and of those proposed."""
-        shortlists = empty_lists(lists, lists.items.shape[1] + SPARE)
+        """Merge the best of the items in `numbers`, which have `vectors`, into the rows' lists."""
+        top = lists.items.shape[1]
+        shortlists = empty_lists(lists, top + SPARE)
+        # A shortlist starts out full of blanks at the score to beat, so most items cost nothing.
+        floors = np.where(lists.sizes == top, lists.scores[:, -1], -np.inf)
+        shortlists.scores[:] = (floors - ROUNDING * (1 + np.abs(floors)))[:, None]
+        shortlists.sizes[:] = top + SPARE
         _scan(queries, rows, vectors, numbers, shortlists)
-        candidates = np.hstack([shortlists.items[rows], *proposed])
-        _rescore(queries, rows, self.vectors, self.item_rows, candidates, self._history, lists)
+        _rescore(queries, rows, self.vectors, self.item_rows, shortlists.items[rows], 0, lists)
 
 
 def compile_scorer() -> None:
@@ -199,6 +202,9 @@ def _rescore(
                 earlier |= items[before] == item
             if earlier:
                 items[place] = UNKNOWN
-        for place in range(len(items)):
-            scores[place] = dot(queries, rows[at], vectors, item_rows[items[place]])
-        select(lists, rows[at], items, scores)
+        count = 0
+        for item in items:
+            if item != UNKNOWN:
+                items[count], scores[count] = item, dot(queries, rows[at], vectors, item_rows[item])
+                count += 1
+        select(lists, rows[at], items[:count], scores[:count])

@@ -10,7 +10,7 @@ from nextclick.models.compiled import kernel
 from nextclick.models.errors import NextclickError
 from nextclick.models.neural.runs import Runs
 from nextclick.models.neural.settings import SsrmSettings
-from nextclick.models.served.vectors import add_product, apply_tanh, dot
+from nextclick.models.served.vectors import add_products, aligned, apply_tanh, dot
 
 
 class _Weights(NamedTuple):
@@ -37,7 +37,7 @@ class SsrmEncoder:
         if {name: each.shape for name, each in saved.items()} != shapes:
             raise NextclickError(f"the weights of checkpoint {checkpoint.id} do not fit SSRM")
         self.user_width = factors
-        self._weights = _Weights(*(np.array(saved[n].T, np.float32, order="C") for n in shapes))
+        self._weights = _Weights(*(aligned(saved[name].T) for name in shapes))
         self._mf_weight = float(settings.mf_weight)
 
     def __call__(self, runs: Runs, items: Floats, users: Floats) -> Floats:
@@ -76,28 +76,33 @@ def _queries(
 ) -> Floats:
     hidden, factors = len(from_state), len(from_item)
     queries = np.zeros((len(start), factors + 1), np.float32)
-    session = np.empty(2 * hidden, np.float32)
-    attended, state = session[:hidden], session[hidden:]
-    inputs, recurrent = np.empty_like(item_bias), np.empty_like(state_bias)
+    session = np.empty((2, hidden), np.float32)
+    attended, state, joined = session[0], session[1], session.reshape(1, 2 * hidden)
+    first, second = np.zeros(1, np.int32), np.ones(1, np.int32)
+    inputs = np.empty((np.max(end - start) if len(end) else 0, 3 * hidden), np.float32)
+    recurrent = np.empty((1, 3 * hidden), np.float32)
     for run in range(len(start)):
-        user = user_rows[run]
+        user, clicks = user_rows[run], clicked[start[run] : end[run]]
         session[:] = 0
         log_total = -np.inf
-        for at in range(start[run], end[run]):
+        for step in range(len(clicks)):
             for gate in range(3 * hidden):
-                inputs[gate], recurrent[gate] = item_bias[gate], state_bias[gate]
-            add_product(inputs, items[clicked[at]], from_item)
-            if at > start[run]:
-                add_product(recurrent, state, from_state)
-            _advance(state, inputs, recurrent)
+                inputs[step, gate] = item_bias[gate]
+        add_products(inputs, items, clicks, from_item)
+        for step in range(len(clicks)):
+            for gate in range(3 * hidden):
+                recurrent[0, gate] = state_bias[gate]
+            if step:
+                add_products(recurrent, session, second, from_state)
+            _advance(state, inputs[step], recurrent[0])
             # Eq. 7 as a running mean, in which each click takes its share of the softmax so far.
-            liking = np.float64(dot(users, user, items, clicked[at]))
+            liking = np.float64(dot(users, user, items, clicks[step]))
             log_total = np.logaddexp(log_total, liking)
             share = np.float32(np.exp(liking - log_total))
             for unit in range(hidden):
                 attended[unit] += share * (state[unit] - attended[unit])
         query = queries[run]
-        add_product(query[:factors], session, bilinear)
+        add_products(queries[run:], joined, first, bilinear)
         for at in range(factors):
             query[at] = mf_weight * users[user, at] + (1 - mf_weight) * query[at]
         query[factors] = 1

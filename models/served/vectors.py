@@ -5,8 +5,18 @@ from typing import cast
 import numba
 import numpy as np
 
-from nextclick.models.arrays import Floats
+from nextclick.models.arrays import Floats, Numbers
 from nextclick.models.compiled import Function
+
+CACHE_LINE = 64
+
+
+def aligned(values: Floats) -> Floats:
+    """Return a copy that starts on a cache line. Wide loads across two lines are slower."""
+    room = np.empty(values.size + CACHE_LINE // 4, np.float32)
+    copy = room[-room.ctypes.data % CACHE_LINE // 4 :][: values.size].reshape(values.shape)
+    copy[:] = values
+    return copy
 
 
 def summing_kernel(function: Function) -> Function:
@@ -25,21 +35,27 @@ def dot(left: Floats, left_row: int, right: Floats, right_row: int) -> np.float3
 
 
 @summing_kernel
-def add_product(total: Floats, vector: Floats, matrix: Floats) -> None:
-    """`total += vector[:len(matrix)] @ matrix`, four rows at a time to save loads and stores."""
+def add_products(totals: Floats, vectors: Floats, chosen: Numbers, matrix: Floats) -> None:
+    """`totals[:len(chosen)] += vectors[chosen, :len(matrix)] @ matrix`.
+
+    It takes four rows of the matrix at a time and reads them once, to save loads and stores.
+    """
     whole = len(matrix) // 4 * 4
     for row in range(0, whole, 4):
-        a, b, c, d = vector[row], vector[row + 1], vector[row + 2], vector[row + 3]
-        for at in range(len(total)):
-            total[at] += (
-                a * matrix[row, at]
-                + b * matrix[row + 1, at]
-                + c * matrix[row + 2, at]
-                + d * matrix[row + 3, at]
-            )
+        for to, which in enumerate(chosen):
+            a, b = vectors[which, row], vectors[which, row + 1]
+            c, d = vectors[which, row + 2], vectors[which, row + 3]
+            for at in range(matrix.shape[1]):
+                totals[to, at] += (
+                    a * matrix[row, at]
+                    + b * matrix[row + 1, at]
+                    + c * matrix[row + 2, at]
+                    + d * matrix[row + 3, at]
+                )
     for row in range(whole, len(matrix)):
-        for at in range(len(total)):
-            total[at] += vector[row] * matrix[row, at]
+        for to, which in enumerate(chosen):
+            for at in range(matrix.shape[1]):
+                totals[to, at] += vectors[which, row] * matrix[row, at]
 
 
 @summing_kernel
