@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nextclick.models.arrays import Floats, Longs, State, grown
+from nextclick.models.arrays import Floats, Longs, Numbers, State, grown
 from nextclick.models.errors import NextclickError
 
 MAX_HEAD = 4096
@@ -108,7 +108,7 @@ class Index:
         except RuntimeError:
             raise NextclickError("the checkpoint's index does not fit its cells") from None
         self._tail: Any = faiss.IndexIVFPQFastScan(plain)
-        self._away_from_cells = -cells.T
+        self._cells = np.array(cells.T, np.float32)
         further = max(len(vectors) - SMALL_CATALOGUE, 0)
         scanned = min(scan, len(vectors), SMALL_SCAN + FURTHER_SHARE * further)
         self._tail.nprobe = max(round(len(cells) * scanned / len(vectors)), 1)
@@ -124,10 +124,25 @@ class Index:
         self._use_threads(1)
         count = math.ceil(self._proposals_per_place * top)
         queries = _padded(queries)
-        # numpy sorts the cells in half the time that faiss takes to pick the nearest.
-        nearest = np.argsort(queries @ self._away_from_cells)[:, : self._tail.nprobe]
+        nearest = best_columns(queries @ self._cells, self._tail.nprobe)
         found: Longs = self._tail.search_preassigned(queries, count, nearest, None)[1].clip(0)
         return found
+
+
+def best_columns(scores: Floats, count: int) -> Numbers:
+    """Return each row's highest columns, best first, with near ties in any order.
+
+    Floats of one sign sort as their bits do, and the last bits can carry the column. That is
+    several times quicker than `argsort`, or than faiss's own choice of cells.
+    """
+    columns = scores.shape[1]
+    last_bits = 2 ** columns.bit_length() - 1
+    keys = (scores.max(1, keepdims=True) - scores).view(np.int32)
+    keys &= ~last_bits
+    keys |= np.arange(columns, dtype=np.int32)
+    keys.sort()
+    best: Numbers = keys[:, :count] & last_bits
+    return best
 
 
 def _blank(width: int, cells: int) -> Any:

@@ -8,6 +8,7 @@ import safetensors.numpy
 from nextclick.models.catalogue import Entry
 from nextclick.models.conformance import made_up_sessions
 from nextclick.models.errors import NextclickError
+from nextclick.models.served.index import best_columns
 from tests.models.served.support import checkpoint_of, engine_of, trained, training_of, visit
 
 SESSIONS = made_up_sessions(6000, items=1500)
@@ -37,6 +38,18 @@ def test_the_index_finds_most_of_the_exact_lists_with_their_exact_scores():
     assert 0.75 < shared.any(1).mean() < 1 and shared.sum(1).max() == 1
     rows, ours, theirs = shared.nonzero()
     np.testing.assert_array_equal(found.scores[rows, ours], exact.scores[rows, theirs])
+
+
+@pytest.mark.parametrize("columns", [1, 22, 256, 1414])
+def test_the_best_columns_are_those_of_a_full_sort(columns):
+    scores = np.random.default_rng(0).normal(-1, 3, (50, columns)).astype(np.float32)
+    scores[0] = 0
+
+    best = best_columns(scores, 22)
+
+    assert all(len(set(row)) == len(row) for row in best.tolist())
+    expected = -np.sort(-scores)[:, :22]
+    np.testing.assert_allclose(np.take_along_axis(scores, best, 1), expected, atol=0.01)
 
 
 def test_an_item_that_came_after_the_index_was_fitted_is_found():
