@@ -10,6 +10,7 @@ from nextclick.agents.decoding.errors import RegistryUnavailableError, RejectedE
 from nextclick.agents.kafka.follower import Follower, Record
 from nextclick.agents.settings import Settings
 from nextclick.models.catalogue import Catalogue, Entry
+from nextclick.models.errors import NextclickError
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +33,12 @@ class CatalogueTopic:
     async def follow(self) -> None:
         while records := self._follower.poll(BATCH_RECORDS):
             self._apply(await asyncio.to_thread(self._decode_all, records))
+
+    async def find_new_partitions(self) -> None:
+        try:
+            await asyncio.to_thread(self._follower.add_new_partitions)
+        except NextclickError as error:
+            log.warning("%s", error)
 
     def _decode_all(self, records: list[Record]) -> list[Update]:
         return [update for record in records if (update := self._decode(record))]

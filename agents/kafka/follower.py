@@ -47,12 +47,13 @@ class Follower:
         # Asked in any case: without the topic's metadata, the first fetch waits half a second.
         existing = self._all_partitions()
         self._unfinished = set(existing if partitions is None else partitions)
-        self._consumer.assign(
-            [
-                TopicPartition(topic, partition, self.offsets.get(partition, OFFSET_BEGINNING))
-                for partition in self._unfinished
-            ]
-        )
+        self._consumer.assign(self._starts(self._unfinished))
+
+    def add_new_partitions(self) -> None:
+        """Ask the broker for the topic's partitions, and read all of them from now on."""
+        read = {each.partition for each in self._consumer.assignment()}
+        if new := set(self._all_partitions()) - read:
+            self._consumer.incremental_assign(self._starts(new))
 
     def poll(self, limit: int = 1000, timeout: float = 0) -> list[Record]:
         """Return what has arrived, waiting at most `timeout` seconds for a first record."""
@@ -94,6 +95,12 @@ class Follower:
 
     def close(self) -> None:
         self._consumer.close()
+
+    def _starts(self, partitions: Iterable[int]) -> list[TopicPartition]:
+        return [
+            TopicPartition(self.topic, partition, self.offsets.get(partition, OFFSET_BEGINNING))
+            for partition in partitions
+        ]
 
     def _all_partitions(self) -> list[int]:
         try:

@@ -2,7 +2,11 @@
 
 import base64
 import json
+import secrets
 import signal
+
+from confluent_kafka import Producer
+from confluent_kafka.admin import NewPartitions
 
 from tests.support.deployment import metric, wait_until
 
@@ -67,3 +71,18 @@ def test_sigterm_commits_so_that_a_restart_answers_nothing_twice(deploy):
 
     assert answer["items"] == ["d"]
     assert (server.status().clicks, server.status().learned) == (1, 7)
+
+
+def test_an_item_is_withdrawn_on_a_partition_that_the_catalogue_gained_meanwhile(deploy):
+    topic = f"products-{secrets.token_hex(4)}"
+    site = deploy(catalogue={"topic": topic})
+    site.serve()
+    assert site.ask(clicks("s", "a", "b"))[-1]["items"] == ["a"]
+
+    site.cluster.admin.create_partitions([NewPartitions(topic, 2)])[topic].result()
+    wait_until(lambda: site.cluster.partition_counts()[topic] == 2)
+    producer = Producer({"bootstrap.servers": site.settings.broker})
+    producer.produce(topic, '{"available": false}', "a", partition=1)
+    producer.flush()
+
+    wait_until(lambda: site.ask(clicks("s", "b"))[0]["items"] == [])
