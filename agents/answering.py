@@ -116,8 +116,9 @@ class Answering:
             for recommendation, variant in zip(made, variants, strict=True):
                 recommendation.variant = variant
         send, encode, topic = self._answers.send, self._encode, self._settings.output_topic
-        for recommendation in made:
-            send(topic, encode(recommendation), recommendation.session_id)
+        # All are encoded first: the closer together they are sent, the fewer requests they take.
+        for value, recommendation in zip(list(map(encode, made)), made, strict=True):
+            send(topic, value, recommendation.session_id)
         self.clicks += len(made)
         metrics.CLICKS.inc(len(made))
         metrics.LATENCY.observe(wall_ms(), [arrival.record_time for arrival in arrivals])

@@ -53,9 +53,13 @@ class Hop:
 
     def probe(self, numbers: Collection[int]) -> None:
         self._probe, self._probed = secrets.token_hex(8), set(numbers)
+        self.repeat_probe()
+
+    def repeat_probe(self) -> None:
+        """A probe that the broker has lost must not hold the clicks back for good."""
         # No partition takes in a click at offset -1.
         probe = Arrival(self._probe, -1, wall_ms(), Click("", None, None, "", 0))
-        for number in numbers:
+        for number in self._probed:
             self._send(number, [probe])
 
     def forward(self, arrivals: list[Arrival], held: Collection[int]) -> list[ByPartition]:

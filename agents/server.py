@@ -33,6 +33,7 @@ FOLLOW_SECONDS = 0.05
 SPREAD_SECONDS = 0.8
 """All of a commit's transactions at once would hold the answers up, here and at the broker."""
 REGISTRY_RETRY_SECONDS = 1
+METADATA_SECONDS = 10
 
 
 class Server(Worker):
@@ -143,6 +144,7 @@ class Server(Worker):
         self.every(4 * FOLLOW_SECONDS, self._follow_erasures)
         if self._catalogue:
             self.every(FOLLOW_SECONDS, self._catalogue.follow)
+            self.every(METADATA_SECONDS, self._catalogue.find_new_partitions)
         for reloader in self.reloaders:
             follow = partial(reloader.follow, self.url, self._erasing)
             await follow()
@@ -193,6 +195,7 @@ class Server(Worker):
     async def _commit_in_time(self) -> None:
         for partition in self.tables.partitions.values():
             partition.let_time_pass(wall_ms())
+        self.hop.repeat_probe()
         await self.commit(min(SPREAD_SECONDS, self.settings.timing.commit_seconds))
 
     async def _exchange_feed(self) -> None:
