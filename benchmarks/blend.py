@@ -32,8 +32,7 @@ from nextclick.pipeline.evaluation import evaluate
 from nextclick.pipeline.evaluation.metrics import accuracy
 from nextclick.pipeline.logs import Log, LogOptions, read_log
 
-RIVALS = ",".join(name for name in MODELS if name not in ("blend", "attribute"))
-"""`attribute` needs categories, which the logs lack."""
+RIVALS = ",".join(name for name in MODELS if name != "blend")
 app = typer.Typer(help=__doc__)
 
 
