@@ -62,6 +62,7 @@ class Server(Worker):
                     async with self._sending:
                         if self.app.is_current(fetch):
                             self._answer(batch)
+                    self.health.progress("ingest")
                     await asyncio.sleep(0)
                 async with self._sending:
                     if self.app.is_current(fetch):
@@ -76,6 +77,7 @@ class Server(Worker):
                     async with self._sending:
                         if self.app.is_current(fetch):
                             self._answer(self.hop.unread(bundles, self.tables.partitions))
+                    self.health.progress("serve")
                     await asyncio.sleep(0)
 
     async def commit(self, spread_seconds: float = 0) -> None:
