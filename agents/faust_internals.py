@@ -140,6 +140,7 @@ class App(faust.App):
         self._take = take
         self.fetcher = Fetcher(settings, group)
         self._settled = asyncio.Event()
+        self._rejoining = False
         self._assigned: tuple[int, set[TP]] = (-1, set())
         """The count of rebalances at the latest assignment, and its partitions."""
 
@@ -152,11 +153,12 @@ class App(faust.App):
     async def _on_partitions_revoked(self, revoked: set[TP]) -> None:
         self._settled.clear()
         await self._release()
+        self._rejoining = True
 
     async def _on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
         await self._take(assigned, generation_id)
         self.flow_control.resume()
-        self.rebalancing = False
+        self.rebalancing = self._rejoining = False
         self._assigned = (self.rebalancing_count, assigned)
         self._settled.set()
 
@@ -195,6 +197,9 @@ class App(faust.App):
 
     async def commit_offsets(self, offsets: Mapping[TP, int]) -> bool:
         """A failure is harmless: the records are read again, and told apart by position."""
+        if self._rejoining:
+            # It would arrive with the old generation, and its refusal would start a new rebalance.
+            return False
         thread = self._consumer_thread()
         by_partition = {aiokafka.TopicPartition(*tp): offset for tp, offset in offsets.items()}
         try:

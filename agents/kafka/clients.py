@@ -59,7 +59,8 @@ def consumer_config(settings: Settings, wait_ms: int = 100) -> dict[str, Any]:
     return confluent_config(settings) | {
         "group.id": settings.name,
         "enable.auto.commit": False,
-        "check.crcs": True,
+        # The embedded cluster gives its transaction markers no checksum.
+        "check.crcs": not settings.embedded,
         "isolation.level": "read_committed",
         "fetch.wait.max.ms": EMBEDDED_FETCH_WAIT_MS if settings.embedded else wait_ms,
     }

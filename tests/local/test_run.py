@@ -5,13 +5,17 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import pytest
 
-from nextclick.agents.kafka.topics import Cluster
+from nextclick.agents.kafka.topics import Cluster, Topics
 from nextclick.agents.settings import Settings
+from nextclick.models.sessions import SessionRules
 from nextclick.pipeline.evaluation import evaluate
-from nextclick.pipeline.local.processes import NEXTCLICK
+from nextclick.pipeline.local.embedded import embedded_cluster
+from nextclick.pipeline.local.processes import NEXTCLICK, are_settled, start_server
+from nextclick.pipeline.local.stage import private_settings
 from nextclick.pipeline.shop import simulated_log
 from tests.support.deployment import wait_until
 from tests.support.programs import ROOT
@@ -54,6 +58,19 @@ def test_two_workers_on_real_kafka_match_the_evaluator_and_leave_no_topic(kafka)
     assert summary["models"]["sr"]["scored"] == expected.scored
     assert summary["models"]["sr"]["recall"] == pytest.approx(expected.recall, rel=0.03)
     wait_until(lambda: cluster.partition_counts().keys() <= before, "its topics to go")
+
+
+def test_a_server_that_comes_late_takes_its_share_on_the_embedded_cluster(tmp_path):
+    settings = private_settings(Settings(model="sr"), None, 2, SessionRules())
+    topics = Topics(settings)
+    with embedded_cluster([*topics.own(), *topics.site()]) as broker, ExitStack() as stack:
+        settings, servers = settings.changed(broker=broker, store=str(tmp_path)), []
+        for number in range(2):
+            servers.append(start_server(settings, tmp_path / f"{number}.log"))
+            stack.callback(servers[-1].kill)
+            wait_until(lambda: are_settled(servers), "the servers")
+
+        assert [len(server.status().partitions) for server in servers] == [1, 1]
 
 
 def test_ctrl_c_reports_what_was_done_and_leaves_nothing(tmp_path):
