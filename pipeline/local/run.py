@@ -65,7 +65,9 @@ class Run:
         started = looked = progressed = time.monotonic()
         with closing(Follower(settings, settings.output_topic)) as answers:
             while (done := self.answered + self.rejected) < len(self._log):
-                self._replay.send_due(min(done + self._in_flight, self._allowed))
+                # The embedded cluster returns one batch per fetch, so refills must not trickle.
+                if self._replay.sent - done <= self._in_flight * 3 // 4:
+                    self._replay.send_due(min(done + self._in_flight, self._allowed))
                 records = answers.poll(IN_FLIGHT, timeout=0.005)
                 self._receive(records)
                 now, held = time.monotonic(), self._replay.sent >= self._allowed
