@@ -1,15 +1,14 @@
 """A server with a bad habit, named by its first argument.
 
-Its answers are not sent until they are flushed, as if the broker were slow.
+Its outboxes send nothing until they are flushed, as if the broker were slow.
 """
 
 import asyncio
 import sys
 import threading
-from functools import partial
 
-from nextclick.agents import answering
 from nextclick.agents.changelog import Changelog
+from nextclick.agents.hop import Hop
 from nextclick.agents.ingest import Ingest
 from nextclick.agents.kafka.outbox import Outbox
 from nextclick.pipeline.cli import main
@@ -23,7 +22,18 @@ async def hang_in_an_agent(*_):
     await asyncio.Event().wait()
 
 
-answering.Outbox = partial(Outbox, linger_ms=600_000)
+def probe_at_once(hop):
+    """No click is read until the probes are back, so they alone must not wait."""
+    if not hop.is_clear:
+        usual_probe(hop)
+        usual_confirm(hop._outbox)
+
+
+usual_init, usual_confirm, usual_probe = Outbox.__init__, Outbox.confirm, Hop.repeat_probe
+Hop.repeat_probe = probe_at_once
+Outbox.__init__ = lambda self, settings, **_: usual_init(
+    self, settings, patient=True, linger_ms=600_000
+)
 match sys.argv.pop(1):
     case "never-flushes":
         Outbox.confirm = lambda _: None
