@@ -5,6 +5,7 @@ import logging
 import secrets
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from nextclick.agents import metrics
@@ -20,7 +21,7 @@ from nextclick.models.sessions import Click, visitor_key
 
 log = logging.getLogger(__name__)
 
-BATCH_CLICKS = 512
+BATCH_CLICKS = 1024
 """A backlog is worked off in batches of about this size, so that HTTP requests get their turn."""
 
 ByPartition = dict[int, list[Arrival]]
@@ -62,35 +63,34 @@ class Hop:
         for number in self._probed:
             self._send(number, [probe])
 
-    def forward(self, arrivals: list[Arrival], held: Collection[int]) -> list[ByPartition]:
-        """Send other servers their clicks, and return batches of those for the partitions held."""
-        count, own = self._partitions, []
+    def forward(self, arrivals: Iterator[Arrival], held: Collection[int]) -> Iterator[ByPartition]:
+        """Send other servers their clicks, and yield batches of those for the partitions held."""
+        count = self._partitions
         size = BATCH_CLICKS * count // max(len(held), 1)
-        for first in range(0, len(arrivals), size):
+        while taken := list(islice(arrivals, size)):
             bundles: ByPartition = defaultdict(list)
-            for arrival in arrivals[first : first + size]:
+            for arrival in taken:
                 visitor = visitor_key(arrival.click.session_id, arrival.click.user_id)
                 bundles[partition_of(visitor, count)].append(arrival)
             for number in [number for number in bundles if number not in held]:
                 self._send(number, bundles.pop(number))
-            if bundles:
-                own.append(bundles)
-        return own
+            yield bundles
 
-    def unread(self, batch: list[Bundle], partitions: Mapping[int, Partition]) -> ByPartition:
-        """Group the clicks by partition, without the bundles that its tables already hold."""
-        unread: ByPartition = defaultdict(list)
-        for number, offset, arrivals in batch:
-            marks = partitions[number].marks
-            if (missing := offset - marks.hop_offset) > 0:
-                log.error("%d records of hop partition %d are gone unread", missing, number)
-                metrics.LOST.inc(missing)
-            if missing >= 0:
-                unread[number] += arrivals
-                marks.hop_offset = offset + 1
-            if arrivals[0].origin == self._probe:
-                self._probed.discard(number)
-        return unread
+    def unread(self, fetch: Fetch, partitions: Mapping[int, Partition]) -> Iterator[ByPartition]:
+        """Yield batches of what has arrived, without the bundles that the tables already hold."""
+        for batch in micro_batches(fetch):
+            unread: ByPartition = defaultdict(list)
+            for number, offset, arrivals in batch:
+                marks = partitions[number].marks
+                if (missing := offset - marks.hop_offset) > 0:
+                    log.error("%d records of hop partition %d are gone unread", missing, number)
+                    metrics.LOST.inc(missing)
+                if missing >= 0:
+                    unread[number] += arrivals
+                    marks.hop_offset = offset + 1
+                if arrivals[0].origin == self._probe:
+                    self._probed.discard(number)
+            yield unread
 
     def _send(self, number: int, arrivals: list[Arrival]) -> None:
         for value in in_pieces(arrivals, lambda _, piece: HOP.encode(piece)):

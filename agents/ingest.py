@@ -3,7 +3,9 @@
 import asyncio
 import heapq
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 import msgspec
 from faust.types import TP
@@ -35,7 +37,8 @@ REASON_LENGTH = 500
 class Read:
     """A fetch, sorted into what becomes of each record."""
 
-    clicks: list[Arrival] = field(default_factory=list)
+    clicks: Iterator[Arrival] = field(init=False)
+    """Decoded as they are taken, to be in the cache when answered. The rest fills meanwhile."""
     without_consent: list[Arrival] = field(default_factory=list)
     dead_letters: list[DeadLetter] = field(default_factory=list)
     rejected: int = 0
@@ -64,14 +67,18 @@ class Ingest:
         """Return None if the Schema Registry is away: nothing is decided, so try again."""
         if any(each[0].offset < self.offsets.get(tp, 0) for tp, each in fetch.records.items()):
             await self.start_over()
-        try:
-            if self._decoder.may_block:
-                return await asyncio.to_thread(self._read, fetch)
-            return self._read(fetch)
-        except RegistryUnavailableError as error:
-            log.warning("%s", error)
-            metrics.REGISTRY_RETRIES.inc()
-            return None
+        read = Read()
+        runs = [self._read_run(tp, records, read) for tp, records in fetch.records.items()]
+        # A session may be spread over partitions. Merging keeps each one's own order too.
+        read.clicks = heapq.merge(*runs, key=attrgetter("click.timestamp"))
+        if self._decoder.may_block:
+            try:
+                read.clicks = iter(await asyncio.to_thread(list, read.clicks))
+            except RegistryUnavailableError as error:
+                log.warning("%s", error)
+                metrics.REGISTRY_RETRIES.inc()
+                return None
+        return read
 
     def finish(self, fetch: Fetch, read: Read) -> None:
         """Call once every click of the fetch is answered or on the hop."""
@@ -83,18 +90,10 @@ class Ingest:
             metrics.REJECTED.inc(read.rejected)
             metrics.FILTERED.inc(read.filtered)
 
-    def _read(self, fetch: Fetch) -> Read:
-        read = Read()
-        runs = [self._read_run(tp, records, read) for tp, records in fetch.records.items()]
-        # A session may be spread over partitions. Merging keeps each one's own order too.
-        read.clicks = list(heapq.merge(*runs, key=lambda arrival: arrival.click.timestamp))
-        return read
-
-    def _read_run(self, source: TP, records: list[Fetched], read: Read) -> list[Arrival]:
+    def _read_run(self, source: TP, records: list[Fetched], read: Read) -> Iterator[Arrival]:
         topic, partition = source
         origin = f"{topic}:{self._topic_ids[topic]}:{partition}"
         decode, now = self._decoder.decode, wall_ms()
-        run = []
         for record in records:
             offset = record.offset
             # A producer's clock may be ahead, and old formats carry no time.
@@ -110,9 +109,8 @@ class Ingest:
                     read.dead_letters.append(DeadLetter(reason, topic, partition, offset, start))
                 continue
             if isinstance(click, Click):
-                run.append(Arrival(origin, offset, time, click))
+                yield Arrival(origin, offset, time, click)
             elif isinstance(click, WithoutConsent):
                 read.without_consent.append(Arrival(origin, offset, time, click.click))
             else:
                 read.filtered += 1
-        return run

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -12,8 +13,8 @@ from nextclick.agents import metrics
 from nextclick.agents.answering import Answering
 from nextclick.agents.catalogue_topic import CatalogueTopic
 from nextclick.agents.erasures import Erasures
-from nextclick.agents.faust_internals import App
-from nextclick.agents.hop import ByPartition, Hop, micro_batches
+from nextclick.agents.faust_internals import App, Fetch
+from nextclick.agents.hop import ByPartition, Hop
 from nextclick.agents.ingest import Ingest
 from nextclick.agents.kafka.outbox import Outbox
 from nextclick.agents.kafka.topics import Cluster, Topics
@@ -54,16 +55,8 @@ class Server(Worker):
                 while (read := await self.intake.read(fetch)) is None:
                     self.health.progress("ingest")
                     await asyncio.sleep(REGISTRY_RETRY_SECONDS)
-                async with self._sending:
-                    if not self.app.is_current(fetch):
-                        continue
-                    own = self.hop.forward(read.clicks, self.tables.partitions)
-                for batch in own:
-                    async with self._sending:
-                        if self.app.is_current(fetch):
-                            self._answer(batch)
-                    self.health.progress("ingest")
-                    await asyncio.sleep(0)
+                own = self.hop.forward(read.clicks, self.tables.partitions)
+                await self._answer(own, fetch, "ingest")
                 async with self._sending:
                     if self.app.is_current(fetch):
                         self.answering.answer_alone(read.without_consent)
@@ -73,12 +66,7 @@ class Server(Worker):
         """Answer the clicks that other servers have forwarded."""
         with exit_on_failure():
             async for fetch in self.fetches(stream, "serve"):
-                for bundles in micro_batches(fetch):
-                    async with self._sending:
-                        if self.app.is_current(fetch):
-                            self._answer(self.hop.unread(bundles, self.tables.partitions))
-                    self.health.progress("serve")
-                    await asyncio.sleep(0)
+                await self._answer(self.hop.unread(fetch, self.tables.partitions), fetch, "serve")
 
     async def commit(self, spread_seconds: float = 0) -> None:
         """After a crash at any step, what follows the last commit is simply done again."""
@@ -183,12 +171,19 @@ class Server(Worker):
         if self.started:
             measure(self)
 
-    def _answer(self, batch: ByPartition) -> None:
-        self.learned.learn_arrived()
-        # Most of a batch's objects die with it, and need not be scanned before that.
-        gc.disable()
-        self.answering.answer(batch, self.tables.partitions)
-        gc.enable()
+    async def _answer(self, batches: Iterator[ByPartition], fetch: Fetch, activity: str) -> None:
+        """Taking a batch moves marks and sends to the hop, so that too needs the lock."""
+        while True:
+            async with self._sending:
+                if not self.app.is_current(fetch) or (batch := next(batches, None)) is None:
+                    return
+                self.learned.learn_arrived()
+                # Most of a batch's objects die with it, and need not be scanned before that.
+                gc.disable()
+                self.answering.answer(batch, self.tables.partitions)
+                gc.enable()
+            self.health.progress(activity)
+            await asyncio.sleep(0)
 
     def _confirm(self) -> None:
         self.outbox.confirm()
