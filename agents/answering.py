@@ -1,8 +1,7 @@
 """From clicks that have reached their partition to answers, feed records and live scores."""
 
-import heapq
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import compress
+from collections.abc import Mapping, Sequence
+from itertools import chain, compress
 
 import msgspec
 from msgspec.structs import replace
@@ -14,6 +13,7 @@ from nextclick.agents.formats import Arrival
 from nextclick.agents.hop import ByPartition
 from nextclick.agents.kafka.outbox import Outbox
 from nextclick.agents.learned import Learned
+from nextclick.agents.merging import merged_order
 from nextclick.agents.messages import Recommendation, recommendations
 from nextclick.agents.partition import Partition
 from nextclick.agents.settings import Settings
@@ -44,12 +44,10 @@ class Answering:
 
     def answer(self, batch: ByPartition, partitions: Mapping[int, Partition]) -> None:
         """Extend the clicks' sessions, learn from them and send their answers."""
-        runs = [self._admit(number, partitions[number], each) for number, each in batch.items()]
-        admitted = list(heapq.merge(*runs, key=lambda pair: pair[0].click.timestamp))
-        if not admitted:
+        arrivals, sessions = self._admit_all(batch, partitions)
+        if not arrivals:
             return
-        arrivals, sessions = zip(*admitted, strict=True)
-        served = [self.split.model_for(session) for session in sessions]
+        served = self.split.models_for(sessions)
         wanted = self.split.wanted(served)
         made = {
             name: self._recommendations(arrivals, sessions, answers)
@@ -77,9 +75,18 @@ class Answering:
         self._answers.confirm()
         self.feed.outbox.confirm()
 
+    def _admit_all(
+        self, batch: ByPartition, partitions: Mapping[int, Partition]
+    ) -> tuple[list[Arrival], list[Session]]:
+        runs = [self._admit(number, partitions[number], each) for number, each in batch.items()]
+        arrivals = list(chain.from_iterable(run for run, _ in runs))
+        sessions = list(chain.from_iterable(run for _, run in runs))
+        order = merged_order([each.click.timestamp for each in run] for run, _ in runs)
+        return [arrivals[at] for at in order], [sessions[at] for at in order]
+
     def _admit(
         self, number: int, partition: Partition, arrivals: list[Arrival]
-    ) -> Iterator[tuple[Arrival, Session]]:
+    ) -> tuple[list[Arrival], list[Session]]:
         first = partition.marks.clicks
         arrivals, sessions = partition.admit(arrivals, self._learned.erasures)
         places = [(arrival.origin, arrival.offset) for arrival in arrivals]
@@ -88,7 +95,7 @@ class Answering:
         # After a takeover, the feed has already taught what the last owner did not commit.
         for row in self._learned.feed.claim(number, first, places):
             sessions[row] = replace(sessions[row], weight=0)
-        return zip(arrivals, sessions, strict=True)
+        return arrivals, sessions
 
     def _score(self, name: str, clicks: list[tuple[int, str, list[str]]]) -> None:
         score = self.scores[name]

@@ -45,11 +45,16 @@ class Changelog:
         """Commit the rows and the marks together, or not at all."""
         topics, send = self._topics, self._producer.produce
         tables = ((topics.sessions, changes.sessions), (topics.reservoir, changes.reservoir))
+        # Most of the reservoir's changes are open sessions too, and are encoded only once.
+        encoded: dict[int, bytes] = {}
         with self._explained("commit"):
             self._producer.begin_transaction()
             for topic, rows in tables:
                 for key, session in rows.items():
-                    send(topic, SESSION.encode(session) if session else None, key, self._partition)
+                    value = encoded.get(id(session))
+                    if session and not value:
+                        value = encoded[id(session)] = SESSION.encode(session)
+                    send(topic, value, key, self._partition)
             send(topics.sessions, MARKS.encode(changes.marks), MARKS_KEY, self._partition)
             self._producer.commit_transaction(self._settings.timing.stall_seconds)
 

@@ -32,9 +32,12 @@ class Split:
         draw = stable_hash(f"{self._salt}/{session.user_id or session.session_id}")
         return self._served[bisect_right(self._bounds, draw)]
 
+    def models_for(self, sessions: Sequence[Session]) -> list[str]:
+        if not self.is_experiment:
+            return self._served * len(sessions)
+        return list(map(self.model_for, sessions))
+
     def wanted(self, served: Sequence[str]) -> dict[str, Flags]:
         """Given each click's model, say for every model which clicks it has to answer."""
-        return {
-            name: np.array([name in self._shadows or name == each for each in served], np.bool_)
-            for name in self._names
-        }
+        names = np.array(served, object)
+        return {name: (names == name) | (name in self._shadows) for name in self._names}

@@ -5,11 +5,11 @@ that keeps a mark per partition and origin learns each click once. A partition a
 clicks, which shows a reader how many it has missed.
 """
 
-import heapq
 import logging
 import secrets
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 
 from nextclick.agents import metrics
 from nextclick.agents.erasures import Erasures
@@ -17,6 +17,7 @@ from nextclick.agents.formats import FEED, NUMBERED, FeedBatch, Place, in_pieces
 from nextclick.agents.kafka.follower import Follower, Record
 from nextclick.agents.kafka.outbox import Outbox
 from nextclick.agents.kafka.topics import Topics
+from nextclick.agents.merging import merged_order
 from nextclick.agents.settings import Settings
 from nextclick.agents.store.artefacts import Progress
 from nextclick.models.sessions import Session
@@ -138,4 +139,6 @@ class Feed:
             erased = self._erasures.among((each.user_id for each in sessions), batch.erasures)
             runs[record.partition] += [each for each in sessions if each.user_id not in erased]
         # Partitions arrive in runs, but decay and recency want the order of the clicks.
-        return list(heapq.merge(*runs.values(), key=lambda session: session.times[-1]))
+        order = merged_order([each.times[-1] for each in run] for run in runs.values())
+        unseen = list(chain.from_iterable(runs.values()))
+        return [unseen[at] for at in order]
