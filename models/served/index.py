@@ -22,8 +22,11 @@ FURTHER_SHARE = 1 / 6
 """How many of its further items are scanned too. An eighth costs 1% of recall at a million."""
 CACHED_CODES = 50_000
 """So many codes stay in a core's cache, and then it does not pay to group queries by cell."""
-QUERY_BY_QUERY = 11
-"""faiss's number for the scan that does not group them."""
+QUERY_BY_QUERY, WIDE_BLOCK = 11, 64
+"""faiss's number for the scan that does not group them, and the codes that it takes at a time."""
+LEAST_CLOSENESS = 0.25
+"""A cell that scores less than this share of the nearest one seldom holds a winner."""
+NO_CELL = -1
 BITS = 4
 SAMPLE_PER_CELL = 40
 ENCODED_AT_ONCE = 65_536
@@ -107,13 +110,15 @@ class Index:
             plain.add_sa_codes(codes[in_tail], np.flatnonzero(in_tail))
         except RuntimeError:
             raise NextclickError("the checkpoint's index does not fit its cells") from None
-        self._tail: Any = faiss.IndexIVFPQFastScan(plain)
+        if len(vectors) <= CACHED_CODES:
+            self._tail: Any = faiss.IndexIVFPQFastScan(plain, WIDE_BLOCK)
+            self._tail.implem = QUERY_BY_QUERY
+        else:
+            self._tail = faiss.IndexIVFPQFastScan(plain)
         self._cells = np.array(cells.T, np.float32)
         further = max(len(vectors) - SMALL_CATALOGUE, 0)
         scanned = min(scan, len(vectors), SMALL_SCAN + FURTHER_SHARE * further)
         self._tail.nprobe = max(round(len(cells) * scanned / len(vectors)), 1)
-        if len(vectors) <= CACHED_CODES:
-            self._tail.implem = QUERY_BY_QUERY
         # The more codes are scanned, the more of them get ahead by their rounding alone.
         self._proposals_per_place = 1.25 + scanned**0.5 / 256
         # The copy goes on using the original's quantizer.
@@ -124,25 +129,27 @@ class Index:
         self._use_threads(1)
         count = math.ceil(self._proposals_per_place * top)
         queries = _padded(queries)
-        nearest = best_columns(queries @ self._cells, self._tail.nprobe)
+        nearest = nearest_cells(queries @ self._cells, self._tail.nprobe)
         found: Longs = self._tail.search_preassigned(queries, count, nearest, None)[1].clip(0)
         return found
 
 
-def best_columns(scores: Floats, count: int) -> Numbers:
-    """Return each row's highest columns, best first, with near ties in any order.
+def nearest_cells(scores: Floats, count: int) -> Numbers:
+    """Return each row's highest columns, best first, with NO_CELL for those far behind the best.
 
     Floats of one sign sort as their bits do, and the last bits can carry the column. That is
-    several times quicker than `argsort`, or than faiss's own choice of cells.
+    several times quicker than `argsort`, or than faiss's own choice of cells. Near ties may come
+    in any order.
     """
-    columns = scores.shape[1]
+    columns, best = scores.shape[1], scores.max(1, keepdims=True)
     last_bits = 2 ** columns.bit_length() - 1
-    keys = (scores.max(1, keepdims=True) - scores).view(np.int32)
+    keys = (best - scores).view(np.int32)
     keys &= ~last_bits
     keys |= np.arange(columns, dtype=np.int32)
     keys.sort()
-    best: Numbers = keys[:, :count] & last_bits
-    return best
+    keys = keys[:, :count]
+    furthest = ((1 - LEAST_CLOSENESS) * np.abs(best)).view(np.int32) | last_bits
+    return np.where(keys <= furthest, keys & last_bits, NO_CELL)
 
 
 def _blank(width: int, cells: int) -> Any:

@@ -8,7 +8,7 @@ import safetensors.numpy
 from nextclick.models.catalogue import Entry
 from nextclick.models.conformance import made_up_sessions
 from nextclick.models.errors import NextclickError
-from nextclick.models.served.index import best_columns
+from nextclick.models.served.index import NO_CELL, nearest_cells
 from tests.models.served.support import checkpoint_of, engine_of, trained, training_of, visit
 
 SESSIONS = made_up_sessions(6000, items=1500)
@@ -41,15 +41,21 @@ def test_the_index_finds_most_of_the_exact_lists_with_their_exact_scores():
 
 
 @pytest.mark.parametrize("columns", [1, 22, 256, 1414])
-def test_the_best_columns_are_those_of_a_full_sort(columns):
-    scores = np.random.default_rng(0).normal(-1, 3, (50, columns)).astype(np.float32)
+def test_the_nearest_cells_are_those_of_a_full_sort(columns):
+    scores = np.random.default_rng(0).uniform(3, 9, (50, columns)).astype(np.float32)
     scores[0] = 0
 
-    best = best_columns(scores, 22)
+    best = nearest_cells(scores, 22)
 
-    assert all(len(set(row)) == len(row) for row in best.tolist())
+    assert all(len(set(row) - {NO_CELL}) == len(row) for row in best.tolist())
     expected = -np.sort(-scores)[:, :22]
     np.testing.assert_allclose(np.take_along_axis(scores, best, 1), expected, atol=0.01)
+
+
+def test_cells_far_behind_the_nearest_are_skipped():
+    scores = np.array([[1.9, 8, -3, 2.1], [-9, -4, -5, -8]], np.float32)
+
+    assert nearest_cells(scores, 3).tolist() == [[1, 3, NO_CELL], [1, 2, NO_CELL]]
 
 
 def test_an_item_that_came_after_the_index_was_fitted_is_found():
