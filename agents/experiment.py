@@ -39,5 +39,7 @@ class Split:
 
     def wanted(self, served: Sequence[str]) -> dict[str, Flags]:
         """Given each click's model, say for every model which clicks it has to answer."""
-        names = np.array(served, object)
-        return {name: (names == name) | (name in self._shadows) for name in self._names}
+        return {
+            name: np.array([name in self._shadows or name == each for each in served], np.bool_)
+            for name in self._names
+        }

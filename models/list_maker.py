@@ -71,7 +71,7 @@ class ListMaker:
             self.name if self.model.ready else FILL,
             self.model.checkpoint_id,
             self.model.sources,
-            self._world.items.ids[lists.items],
+            self._world.items.ids.take(lists.items),
             lists.scores,
             lists.sizes,
             own,

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextclick.models.arrays import Flags, Floats, Longs, Numbers
-from nextclick.models.compiled import kernel
+from nextclick.models.compiled import lean_kernel
 from nextclick.models.vocabulary import UNKNOWN
 
 SCAN_BLOCK = 64
@@ -44,7 +44,7 @@ def empty_lists(like: Lists, top: int) -> Lists:
     )
 
 
-@kernel
+@lean_kernel
 def permits(lists: Lists, row: int, item: int) -> bool:
     """Say whether the policy lets this row list the item."""
     if item == UNKNOWN or lists.listed_until[item] <= lists.now:
@@ -55,7 +55,7 @@ def permits(lists: Lists, row: int, item: int) -> bool:
     return True
 
 
-@kernel
+@lean_kernel
 def select(lists: Lists, row: int, candidates: Numbers, scores: NDArray[np.floating[Any]]) -> None:
     """Merge distinct candidates into a row's list, keeping the best that the policy permits."""
     items, best, hashes = lists.items[row], lists.scores[row], lists.hashes
@@ -94,7 +94,7 @@ def select(lists: Lists, row: int, candidates: Numbers, scores: NDArray[np.float
     lists.sizes[row] = size
 
 
-@kernel
+@lean_kernel
 def extend(lists: Lists, row: int, ranked: Numbers) -> int:
     """Append permitted items that the row lacks, in the given order, until its list is full.
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from nextclick.models.arrays import Doubles, Flags, Longs, Numbers, State, grown
 from nextclick.models.batch import Rows
-from nextclick.models.compiled import kernel
+from nextclick.models.compiled import kernel, lean_kernel
 from nextclick.models.vocabulary import UNKNOWN
 
 SPAN = 50
@@ -120,7 +120,7 @@ class SessionIndex:
         return np.flatnonzero(self._index.clicks["item"][: self._index.counters[CLICKS] + 1])
 
 
-@kernel
+@lean_kernel
 def add(index: Index, rows: Rows, row: int) -> None:
     """File a row's click, if its weight is positive. For a window, make the index that small."""
     item, user, step = rows.items[rows.end[row] - 1], rows.users[row], rows.lengths[row]
@@ -179,7 +179,7 @@ def find(index: Index, items: Numbers, weights: Doubles, found: Neighbours) -> i
         active[first] = clicks[np.uint32(click["older"])]["active"]
 
 
-@kernel
+@lean_kernel
 def _insert(
     index: Index, position: int, key: int, user: int, item: int, step: int, active: int
 ) -> None:
@@ -203,7 +203,7 @@ def _insert(
     _link(index.clicks, index.items, position)
 
 
-@kernel
+@lean_kernel
 def _remove(index: Index, position: int) -> None:
     clicks, click = index.clicks, index.clicks[position]
     session = index.sessions[click["session"]]
@@ -222,7 +222,7 @@ def _remove(index: Index, position: int) -> None:
     click["item"] = index.users[position] = UNKNOWN
 
 
-@kernel
+@lean_kernel
 def _release(index: Index, slot: int) -> None:
     sessions, session = index.sessions, index.sessions[slot]
     bucket = session["key"] % len(index.buckets)
@@ -238,7 +238,7 @@ def _release(index: Index, slot: int) -> None:
     index.counters[SESSIONS] -= 1
 
 
-@kernel
+@lean_kernel
 def _link(clicks: NDArray[Any], items: NDArray[Any], position: int) -> None:
     """Put a click at the head of its item's chain."""
     click = clicks[position]
@@ -248,7 +248,7 @@ def _link(clicks: NDArray[Any], items: NDArray[Any], position: int) -> None:
     item["newest"] = position
 
 
-@kernel
+@lean_kernel
 def _unlink(clicks: NDArray[Any], items: NDArray[Any], position: int) -> None:
     click = clicks[position]
     clicks[click["older"]]["newer"] = click["newer"]
@@ -258,13 +258,13 @@ def _unlink(clicks: NDArray[Any], items: NDArray[Any], position: int) -> None:
         items[click["item"]]["newest"] = click["older"]
 
 
-@kernel
+@lean_kernel
 def _remove_all(index: Index, positions: Longs) -> None:
     for position in positions:
         _remove(index, position)
 
 
-@kernel
+@lean_kernel
 def _insert_all(
     index: Index,
     positions: Longs,

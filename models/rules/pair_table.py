@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextclick.models.arrays import Doubles, Flags, Floats, Longs, Numbers, State, grown
-from nextclick.models.compiled import kernel
+from nextclick.models.compiled import kernel, lean_kernel
 from nextclick.models.errors import NextclickError
 from nextclick.models.settings import MAX_PER_CLICK, MAX_SIZE, ModelSettings, require_sizes
 from nextclick.models.vocabulary import UNKNOWN
@@ -129,13 +129,13 @@ def row_of(pairs: Pairs, source: int) -> tuple[Numbers, Doubles]:
     return pairs.targets[start:end], pairs.weights[start:end]
 
 
-@kernel
+@lean_kernel
 def total_of(pairs: Pairs, source: int) -> float:
     """Return the sum of the weights that a source's row holds."""
     return float(pairs.heads[source]["total"])
 
 
-@kernel
+@lean_kernel
 def add(pairs: Pairs, source: int, target: int, weight: float) -> int:
     """Add to a pair's weight, and return its place in the pool, valid until the next `add`.
 
@@ -172,7 +172,7 @@ def add(pairs: Pairs, source: int, target: int, weight: float) -> int:
     return int(np.int64(here))
 
 
-@kernel
+@lean_kernel
 def truncate(pairs: Pairs, source: int, size: int) -> None:
     """Keep a row's `size` heaviest targets."""
     head = pairs.heads[source]
@@ -183,7 +183,7 @@ def truncate(pairs: Pairs, source: int, size: int) -> None:
             head["total"] += pairs.weights[at]
 
 
-@kernel
+@lean_kernel
 def _find(targets: Numbers, start: int, size: int, target: int) -> int:
     for at in range(np.uint64(start), np.uint64(start + size)):
         if targets[at] == target:
@@ -191,7 +191,7 @@ def _find(targets: Numbers, start: int, size: int, target: int) -> int:
     return -1
 
 
-@kernel
+@lean_kernel
 def _rotate(extras: Floats, origin: int, goal: int) -> None:
     """Take one pair's extras to another place, and shift those in between."""
     step = 1 if goal > origin else -1
@@ -202,7 +202,7 @@ def _rotate(extras: Floats, origin: int, goal: int) -> None:
         extras[goal, column] = moving
 
 
-@kernel
+@lean_kernel
 def _copy(origin: Columns, start: int, goal: Columns, to: int, count: int) -> None:
     for at in range(count):
         goal[0][to + at], goal[1][to + at] = origin[0][start + at], origin[1][start + at]
@@ -210,7 +210,7 @@ def _copy(origin: Columns, start: int, goal: Columns, to: int, count: int) -> No
             goal[2][to + at, column] = origin[2][start + at, column]
 
 
-@kernel
+@lean_kernel
 def _lower(pairs: Pairs, source: int, at: int, amount: float) -> None:
     head, targets, weights = pairs.heads[source], pairs.targets, pairs.weights
     target, weight = targets[at], weights[at] - amount
@@ -226,7 +226,7 @@ def _lower(pairs: Pairs, source: int, at: int, amount: float) -> None:
         truncate(pairs, source, head["size"] - 1)
 
 
-@kernel
+@lean_kernel
 def _make_room(pairs: Pairs, source: int) -> None:
     """Leave room for one more pair at the end of a row."""
     head, counters = pairs.heads[source], pairs.counters
@@ -265,7 +265,7 @@ def _prune(pairs: Pairs) -> None:
         truncate(pairs, source, int(size))
 
 
-@kernel
+@lean_kernel
 def _grade(weight: float, idle: int) -> int:
     grade = GRADES // 2 + GRADES_PER_OCTAVE * np.log2(weight / (idle + 1))
     return int(min(max(grade, 0), GRADES - 1))
@@ -283,7 +283,7 @@ def _gather(pairs: Pairs) -> Columns:
     return gathered
 
 
-@kernel
+@lean_kernel
 def _lay_out(pairs: Pairs, gathered: Columns) -> None:
     """Put gathered rows at the start of the pool, each with a little room to grow."""
     pool = pairs.targets, pairs.weights, pairs.extras
@@ -295,7 +295,7 @@ def _lay_out(pairs: Pairs, gathered: Columns) -> None:
     pairs.counters[POOL_END] = start
 
 
-@kernel
+@lean_kernel
 def _drop_targets(pairs: Pairs, flags: Flags) -> None:
     pool = pairs.targets, pairs.weights, pairs.extras
     for source in range(len(pairs.heads)):

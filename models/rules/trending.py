@@ -6,7 +6,7 @@ import numpy as np
 
 from nextclick.models.arrays import Doubles, Flags, Longs, Numbers, State, grown
 from nextclick.models.batch import Batch, Rows
-from nextclick.models.compiled import kernel
+from nextclick.models.compiled import kernel, lean_kernel
 from nextclick.models.lists import Lists, extend
 from nextclick.models.recommender import Recommender, World
 from nextclick.models.settings import ModelSettings, require_positive
@@ -103,7 +103,7 @@ def _process(
                 lists.scores[row, slot] = np.exp2(log_counts[lists.items[row, slot]] - now)
 
 
-@kernel
+@lean_kernel
 def _promote(item: int, was: float, count: float, log_counts: Doubles, leaders: Numbers) -> None:
     """Move an item whose count is rising to its place. Free places hold 0, whose count is -inf."""
     last = len(leaders) - 1
@@ -123,7 +123,7 @@ def _promote(item: int, was: float, count: float, log_counts: Doubles, leaders: 
     leaders[goal] = item
 
 
-@kernel
+@lean_kernel
 def _ahead_of(count: float, log_counts: Doubles, leaders: Numbers) -> int:
     """Return how many leaders have a higher count, by binary search."""
     first, size = 0, len(leaders)

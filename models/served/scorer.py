@@ -102,35 +102,40 @@ class Scorer:
         With `clicks`, an index cannot overlook the sessions' own items.
         """
         rows, numbers = np.flatnonzero(lists.wanted), self._items.numbers
-        if not self._index:
-            return self._finish(queries, rows, lists, self.vectors, numbers)
-        index, top = self._index, lists.items.shape[1]
+        top = lists.items.shape[1]
+        shortlists = empty_lists(lists, top + SPARE)
+        if not (index := self._index):
+            return self._finish(queries, rows, lists, shortlists, self.vectors, numbers)
         proposed = index.search(queries[rows], top)
         if clicks is not None:
             latest = clicks.end[rows, None] - 1 - np.arange(self._history)
             own = self.item_rows[clicks.items[np.maximum(latest, clicks.start[rows, None])]]
             proposed = np.hstack([proposed, own * index.in_tail[own]])
-        _rescore(
-            queries, rows, self.vectors, self.item_rows, numbers[proposed], self._history, lists
-        )
-        self._finish(queries, rows, lists, index.head_vectors, numbers[index.head])
-        if len(short := rows[lists.sizes[rows] < top]):
-            # The catalogue forbids nearly everything, so the rest is cheap to score in full.
-            listable = np.flatnonzero(lists.listed_until[numbers] > lists.now)
-            lists.sizes[short] = 0
-            self._finish(queries, short, lists, self.vectors[listable], numbers[listable])
-        return None
-
-    def _finish(
-        self, queries: Floats, rows: Longs, lists: Lists, vectors: Floats, numbers: Numbers
-    ) -> None:
-        """Merge the best of the items in `numbers`, which have `vectors`, into the rows' lists."""
-        top = lists.items.shape[1]
-        shortlists = empty_lists(lists, top + SPARE)
+        candidates = numbers.take(proposed)
+        _rescore(queries, rows, self.vectors, self.item_rows, candidates, self._history, lists)
         # A shortlist starts out full of blanks at the score to beat, so most items cost nothing.
         floors = np.where(lists.sizes == top, lists.scores[:, -1], -np.inf)
         shortlists.scores[:] = (floors - ROUNDING * (1 + np.abs(floors)))[:, None]
         shortlists.sizes[:] = top + SPARE
+        self._finish(queries, rows, lists, shortlists, index.head_vectors, numbers[index.head])
+        if len(short := rows[lists.sizes[rows] < top]):
+            # The catalogue forbids nearly everything, so the rest is cheap to score in full.
+            listable = np.flatnonzero(lists.listed_until[numbers] > lists.now)
+            lists.sizes[short], shortlists = 0, empty_lists(lists, top + SPARE)
+            vectors = self.vectors[listable]
+            self._finish(queries, short, lists, shortlists, vectors, numbers[listable])
+        return None
+
+    def _finish(
+        self,
+        queries: Floats,
+        rows: Longs,
+        lists: Lists,
+        shortlists: Lists,
+        vectors: Floats,
+        numbers: Numbers,
+    ) -> None:
+        """Merge the best of the items in `numbers`, which have `vectors`, into the rows' lists."""
         _scan(queries, rows, vectors, numbers, shortlists)
         _rescore(queries, rows, self.vectors, self.item_rows, shortlists.items[rows], 0, lists)
 

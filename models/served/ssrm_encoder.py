@@ -6,7 +6,7 @@ import numpy as np
 
 from nextclick.models.arrays import Floats, Numbers, part
 from nextclick.models.checkpoint import Checkpoint
-from nextclick.models.compiled import kernel
+from nextclick.models.compiled import kernel, lean_kernel
 from nextclick.models.errors import NextclickError
 from nextclick.models.neural.runs import Runs
 from nextclick.models.neural.settings import SsrmSettings
@@ -109,7 +109,7 @@ def _queries(
     return queries
 
 
-@kernel
+@lean_kernel
 def _advance(state: Floats, inputs: Floats, recurrent: Floats) -> None:
     """Finish a GRU step from its two products. The sigmoid of x is (1 + tanh(x / 2)) / 2."""
     hidden, half = len(state), np.float32(0.5)

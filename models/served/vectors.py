@@ -1,12 +1,9 @@
 """Compiled arithmetic on short vectors. A result depends on its inputs alone, unlike BLAS's."""
 
-from typing import cast
-
-import numba
 import numpy as np
 
 from nextclick.models.arrays import Floats, Numbers
-from nextclick.models.compiled import Function
+from nextclick.models.compiled import Function, kernel
 
 CACHE_LINE = 64
 
@@ -21,8 +18,7 @@ def aligned(values: Floats) -> Floats:
 
 def summing_kernel(function: Function) -> Function:
     """Like `kernel`, but sums may be regrouped, without which they do not vectorise."""
-    compiler = numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
-    return cast(Function, compiler(function))
+    return kernel(function, fastmath={"reassoc", "contract"})
 
 
 @summing_kernel

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextclick.models.arrays import Floats
-from nextclick.models.compiled import kernel
+from nextclick.models.compiled import lean_kernel
 
 COUNTS = ("fast", "fast_onward", "medium", "medium_onward", "slow", "total", "returns")
 """As of the item's `last` click. An onward click is one that did not open its session, and a return
@@ -17,13 +17,13 @@ FAST, MEDIUM, SLOW = 8, 11, 14
 FADING = np.exp2(-np.arange(512) / 16).astype(np.float32)
 
 
-@kernel
+@lean_kernel
 def fading(sixteenths: int) -> np.float32:
     """Return what is left of a count after so many sixteenths of its half-life."""
     return np.float32(FADING[min(np.uint64(sixteenths), np.uint64(len(FADING) - 1))])
 
 
-@kernel
+@lean_kernel
 def count_click(activity: NDArray[Any], item: int, now: int, onward: bool, returns: bool) -> None:
     each = activity[item]
     fast, medium = _left(each["last"], now, FAST), _left(each["last"], now, MEDIUM)
@@ -37,7 +37,7 @@ def count_click(activity: NDArray[Any], item: int, now: int, onward: bool, retur
     each["first"], each["last"] = each["first"] or now, now
 
 
-@kernel
+@lean_kernel
 def describe(activity: NDArray[Any], item: int, now: int, table: Floats, row: int, at: int) -> None:
     """Write an item's activity into a row of the table, from column `at` on."""
     each = activity[np.uint32(item)]
@@ -53,7 +53,7 @@ def describe(activity: NDArray[Any], item: int, now: int, table: Floats, row: in
     table[row, at + 8] = np.float32(2**SLOW) / np.float32(8 + now - each["last"])
 
 
-@kernel
+@lean_kernel
 def _left(last: int, now: int, half_life: int) -> np.float32:
     """All items fade at the same clicks, so one that is clicked often loses no more or less."""
     return fading((now >> (half_life - 4)) - (last >> (half_life - 4)))

@@ -6,7 +6,7 @@ import numpy as np
 
 from nextclick.models.arrays import Floats, Numbers
 from nextclick.models.batch import Batch
-from nextclick.models.compiled import kernel
+from nextclick.models.compiled import kernel, lean_kernel
 from nextclick.models.ensembles.blend import columns as col
 from nextclick.models.ensembles.blend.pool import Pool, enter, strongest
 from nextclick.models.lists import Lists, empty_lists
@@ -54,7 +54,7 @@ def consult(
     return Advice(leaders.items, shares, best.items, queries, scorer.vectors, scorer.item_rows)
 
 
-@kernel
+@lean_kernel
 def add_advice(advice: Advice, row: int, pool: Pool, size: int) -> int:
     slots, items, evidence = pool.slots, pool.items, pool.evidence
     trending, shares, proposed = advice.trending, advice.trending_shares, advice.proposed
@@ -117,7 +117,7 @@ def describe_likeness(advice: Advice, recent: Numbers, candidates: Numbers, tabl
                 table[at, col.LIKE_LATEST + kind] = min(max(1.5 + cosine, 0), 2.5) ** 8 / 16
 
 
-@kernel
+@lean_kernel
 def _direction(vectors: Floats, row: int, goal: Floats, to: int) -> None:
     square = np.float32(1e-12)
     for at in range(goal.shape[1]):

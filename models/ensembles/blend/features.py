@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextclick.models.arrays import Floats, Numbers
-from nextclick.models.compiled import kernel
+from nextclick.models.compiled import lean_kernel
 from nextclick.models.ensembles.blend import columns as col
 from nextclick.models.ensembles.blend.pool import Pool
 
@@ -39,7 +39,7 @@ def empty_slates(rows: int, candidates: int) -> Slates:
     )
 
 
-@kernel
+@lean_kernel
 def tabulate(pool: Pool, chosen: Numbers, table: Floats, items: Numbers, reasons: Numbers) -> None:
     """Copy the chosen slots out of the pool."""
     evidence, mixture, says = pool.evidence, pool.mixture, pool.says
@@ -55,7 +55,7 @@ def tabulate(pool: Pool, chosen: Numbers, table: Floats, items: Numbers, reasons
         reasons[at] = bits
 
 
-@kernel
+@lean_kernel
 def encode(table: Floats, scales: Floats, codes: Codes) -> None:
     """Turn values of 0 or more into about 16 * log2(1 + value * scale), and clear the table."""
     for row in range(len(table)):

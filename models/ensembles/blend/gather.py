@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from nextclick.models.arrays import Floats, Longs, Numbers
 from nextclick.models.batch import Rows
-from nextclick.models.compiled import kernel
+from nextclick.models.compiled import kernel, lean_kernel
 from nextclick.models.ensembles.blend import columns as col
 from nextclick.models.ensembles.blend import rules
 from nextclick.models.ensembles.blend.activity import count_click, describe
@@ -121,7 +121,7 @@ def gather(
     return len(rows.end), count, False
 
 
-@kernel
+@lean_kernel
 def publish(desk: Desk, chances: Floats, lists: Lists) -> None:
     """Make the gathered rows' lists from their candidates' chances."""
     items, reasons, by_item = desk.slates.items, desk.reasons, desk.pool.slots
@@ -136,7 +136,7 @@ def publish(desk: Desk, chances: Floats, lists: Lists) -> None:
             by_item[items[at, place]] = 0
 
 
-@kernel
+@lean_kernel
 def _count(
     pairs: Pairs, activity: NDArray[Any], session: Numbers, recent: Numbers, now: int
 ) -> None:
@@ -150,7 +150,7 @@ def _count(
     rules.learn_pairs(pairs, recent, now, activity[item]["fast_onward"])
 
 
-@kernel
+@lean_kernel
 def _describe(
     pairs: Pairs,
     activity: NDArray[Any],

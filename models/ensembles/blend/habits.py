@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextclick.models.arrays import Floats, Longs, Numbers
-from nextclick.models.compiled import kernel
+from nextclick.models.compiled import kernel, lean_kernel
 from nextclick.models.ensembles.blend import columns as col
 from nextclick.models.ensembles.blend.pool import Pool, enter, rescale
 from nextclick.models.vocabulary import UNKNOWN
@@ -20,7 +20,7 @@ BY_HOUR = (4 / (1 + (np.arange(-12, 12) + 0.5) ** 2 / 2)).astype(np.float32)
 """How alike two times of day are, from 12 hours before to 12 after."""
 
 
-@kernel
+@lean_kernel
 def distinct(session: Numbers, recent: Numbers) -> int:
     """Fill `recent` with a session's distinct items, latest first, and return their count."""
     count = 0
@@ -35,7 +35,7 @@ def distinct(session: Numbers, recent: Numbers) -> int:
     return count
 
 
-@kernel
+@lean_kernel
 def add_session(session: Numbers, times: Longs, pool: Pool, facts: Floats) -> int:
     """Start the pool with the session's items.
 
@@ -105,7 +105,7 @@ def add_history(
     return size
 
 
-@kernel
+@lean_kernel
 def _add_sequels(
     trail: NDArray[Any], places: NDArray[Any], recent: Numbers, evidence: Floats
 ) -> float:
@@ -128,6 +128,6 @@ def _add_sequels(
     return total
 
 
-@kernel
+@lean_kernel
 def _nearness(before: float, at: int, session_recency: float) -> float:
     return 0.7 * before + 4 * (at > LATEST_VISITS) * session_recency + TRACE

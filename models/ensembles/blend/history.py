@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from nextclick.models.arrays import Flags, Longs, State, grown
 from nextclick.models.batch import Rows
-from nextclick.models.compiled import kernel
+from nextclick.models.compiled import lean_kernel
 from nextclick.models.sessions import MINUTE
 from nextclick.models.vocabulary import UNKNOWN
 
@@ -66,7 +66,7 @@ class History:
         return self._visits.ring[: self._visits.added[0] + 1]
 
 
-@kernel
+@lean_kernel
 def add_visit(visits: Visits, rows: Rows, row: int) -> None:
     """File a known user's click, unless it repeats their last one."""
     ring, latest, added = visits
@@ -84,7 +84,7 @@ def add_visit(visits: Visits, rows: Rows, row: int) -> None:
     latest[user] = added[0] = number
 
 
-@kernel
+@lean_kernel
 def read_visits(visits: Visits, user: int, trail: NDArray[Any]) -> int:
     """Fill `trail` with a user's visits, latest first, and return their count."""
     ring, latest, added = visits

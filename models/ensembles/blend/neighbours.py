@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextclick.models.arrays import Floats, Numbers
-from nextclick.models.compiled import kernel
+from nextclick.models.compiled import kernel, lean_kernel
 from nextclick.models.ensembles.blend import columns as col
 from nextclick.models.ensembles.blend.pool import Pool, enter, rescale
 from nextclick.models.neighbours.session_index import SPAN, Index
@@ -48,7 +48,7 @@ def add_neighbours(index: Index, recent: Numbers, own_key: int, pool: Pool, size
     return size
 
 
-@kernel
+@lean_kernel
 def _sample(index: Index, recent: Numbers, own_key: int, anchors: Numbers) -> int:
     """Fill `anchors` with each neighbour's click on a shared item, and return their count."""
     clicks, sessions = index.clicks, index.sessions
@@ -69,7 +69,7 @@ def _sample(index: Index, recent: Numbers, own_key: int, anchors: Numbers) -> in
     return count
 
 
-@kernel
+@lean_kernel
 def _vote(
     evidence: Floats, members: NDArray[Any], length: int, place: int, vote: float, close: float
 ) -> float:

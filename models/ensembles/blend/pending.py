@@ -10,7 +10,7 @@ import numpy as np
 
 from nextclick.models.arrays import Doubles, Flags, Longs, Numbers, State, nested
 from nextclick.models.batch import Rows
-from nextclick.models.compiled import kernel
+from nextclick.models.compiled import lean_kernel
 from nextclick.models.ensembles.blend.features import Slates, empty_slates
 from nextclick.models.vocabulary import UNKNOWN
 
@@ -106,7 +106,7 @@ def _columns(prefix: str, table: Waiting | Examples) -> State:
     return nested(prefix, table.slates._asdict() | own)
 
 
-@kernel
+@lean_kernel
 def resolve(waiting: Waiting, examples: Examples, rows: Rows, row: int) -> None:
     """At a teaching click, turn its session's waiting answer into an example."""
     last = rows.end[row] - 1
@@ -128,7 +128,7 @@ def resolve(waiting: Waiting, examples: Examples, rows: Rows, row: int) -> None:
         examples.filled[0] += 1
 
 
-@kernel
+@lean_kernel
 def _target(rows: Rows, row: int, clicked: int, time: int, candidates: Numbers) -> int:
     """Return the candidate that was clicked next after an answered click, or -1.
 
@@ -149,7 +149,7 @@ def _target(rows: Rows, row: int, clicked: int, time: int, candidates: Numbers) 
     return -1
 
 
-@kernel
+@lean_kernel
 def hold(waiting: Waiting, rows: Rows, row: int, slates: Slates, at: int) -> None:
     """Freeze a teaching click's answer, if its place can be had."""
     place, last = rows.keys[row] % len(waiting.keys), rows.end[row] - 1
@@ -161,7 +161,7 @@ def hold(waiting: Waiting, rows: Rows, row: int, slates: Slates, at: int) -> Non
     waiting.users[place], waiting.clicked[place] = rows.users[row], rows.items[last]
 
 
-@kernel
+@lean_kernel
 def _copy(origin: Slates, at: int, goal: Slates, to: int) -> None:
     goal.sizes[to] = origin.sizes[at]
     for column in range(origin.items.shape[1]):

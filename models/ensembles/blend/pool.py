@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextclick.models.arrays import Floats, Numbers
-from nextclick.models.compiled import kernel
+from nextclick.models.compiled import lean_kernel
 from nextclick.models.ensembles.blend.columns import EVIDENCE, SOURCES
 from nextclick.models.lists import Lists, select
 from nextclick.models.vocabulary import UNKNOWN
@@ -41,7 +41,7 @@ def empty_pool(says: Floats) -> Pool:
     )
 
 
-@kernel
+@lean_kernel
 def enter(slots: Numbers, items: Numbers, size: int, item: int) -> tuple[int, int]:
     """Return an item's slot and the pool's new size. It has no branch to mispredict."""
     slot = np.int64(slots[np.uint32(item)])
@@ -51,13 +51,13 @@ def enter(slots: Numbers, items: Numbers, size: int, item: int) -> tuple[int, in
     return place, size + new  # type: ignore[return-value]
 
 
-@kernel
+@lean_kernel
 def rescale(evidence: Floats, size: int, column: int, factor: float) -> None:
     for slot in range(size):
         evidence[slot, column] *= np.float32(factor)
 
 
-@kernel
+@lean_kernel
 def mix(pool: Pool, size: int, lists: Lists, row: int) -> None:
     """Weigh the sources' guesses into one, which is 0 for what the policy does not permit."""
     says, items, evidence, mixture = pool.says, pool.items, pool.evidence, pool.mixture
@@ -72,7 +72,7 @@ def mix(pool: Pool, size: int, lists: Lists, row: int) -> None:
     mixture[pool.slots[UNKNOWN]] = 0
 
 
-@kernel
+@lean_kernel
 def strongest(pool: Pool, size: int, chosen: Numbers) -> int:
     """Fill `chosen` with the slots that lead the mixture, and return their count.
 
@@ -100,7 +100,7 @@ def strongest(pool: Pool, size: int, chosen: Numbers) -> int:
     return count
 
 
-@kernel
+@lean_kernel
 def list_the_rest(pool: Pool, size: int, chosen: Numbers, lists: Lists, row: int) -> None:
     """Start a long list with the items that were not chosen. This uses the mixture up."""
     items, scores, count = pool.grades, pool.mixture, 0
@@ -113,7 +113,7 @@ def list_the_rest(pool: Pool, size: int, chosen: Numbers, lists: Lists, row: int
     select(lists, row, items[:count], scores[:count])
 
 
-@kernel
+@lean_kernel
 def clear(pool: Pool, size: int) -> None:
     slots, items, cells = pool.slots, pool.items, pool.evidence.reshape(-1)
     for slot in range(size):

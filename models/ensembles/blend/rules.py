@@ -3,7 +3,7 @@
 import numpy as np
 
 from nextclick.models.arrays import Floats, Numbers
-from nextclick.models.compiled import kernel
+from nextclick.models.compiled import kernel, lean_kernel
 from nextclick.models.ensembles.blend import columns as col
 from nextclick.models.ensembles.blend.activity import fading
 from nextclick.models.ensembles.blend.pool import Pool, enter, rescale, strongest
@@ -25,7 +25,7 @@ EARLIER_HEAD, WALK_HEAD, NEARBY_HEAD = 32, 20, 12
 """How many of a row's heaviest pairs are read."""
 
 
-@kernel
+@lean_kernel
 def learn_pairs(pairs: Pairs, recent: Numbers, now: int, popularity: float) -> None:
     """Pair a click with the items before it. `recent` holds distinct items, latest first."""
     extras, stamp = pairs.extras, _stamp(now)
@@ -41,7 +41,7 @@ def learn_pairs(pairs: Pairs, recent: Numbers, now: int, popularity: float) -> N
         add(pairs, recent[0], recent[distance], BACKWARD * weight)
 
 
-@kernel
+@lean_kernel
 def add_rules(pairs: Pairs, recent: Numbers, now: int, pool: Pool, size: int) -> int:
     """What goes with the session's items, the latest above all."""
     slots, items, evidence = pool.slots, pool.items, pool.evidence
@@ -101,7 +101,7 @@ def add_walk(pairs: Pairs, pool: Pool, size: int) -> int:
     return size
 
 
-@kernel
+@lean_kernel
 def describe_nearby(pairs: Pairs, pool: Pool, candidates: Numbers, table: Floats) -> None:
     """Take one more hop, from each candidate back into the pool."""
     slots, evidence = pool.slots, pool.evidence
@@ -121,11 +121,11 @@ def describe_nearby(pairs: Pairs, pool: Pool, candidates: Numbers, table: Floats
         table[row, col.WALK_NEARBY] = by_walk / (head["total"] + DOUBT)
 
 
-@kernel
+@lean_kernel
 def _stamp(now: int) -> int:
     return (now >> (HALF_LIFE - 4)) % STAMPS
 
 
-@kernel
+@lean_kernel
 def _fresh(extras: Floats, at: int, stamp: int) -> float:
     return float(extras[at, FRESH] * fading((stamp - int(extras[at, FADED_AT])) % STAMPS))
