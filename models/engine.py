@@ -50,6 +50,7 @@ class Engine:
             model = model_class(name)(model_settings(name, values), self.world)
             self.makers[name] = ListMaker(name, model, setup.policy, clock)
         self.clicks = 0
+        self._knows_users = any(maker.knows_users for maker in self.makers.values())
 
     @property
     def networks(self) -> list[str]:
@@ -133,7 +134,7 @@ class Engine:
         if self.clicks % TIDY_EVERY == 0:
             self._enforce(items, self.setup.limits.items, ListMaker.forget_items)
             self._enforce(users, self.setup.limits.users, ListMaker.forget_users)
-        batch = numbered(sessions, items.add, users.add)
+        batch = numbered(sessions, items.add, users.add if self._knows_users else users.find)
         # Only a click that teaches keeps its ids alive, so a crawler's are the first to go.
         rows, period = batch.rows, self.clicks // TIDY_EVERY + 1
         teaching = rows.weights > 0

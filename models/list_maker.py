@@ -17,6 +17,7 @@ from nextclick.models.lists import Lists
 from nextclick.models.packing import packed, unpacked
 from nextclick.models.policy import ListPolicy
 from nextclick.models.recommender import Recommender
+from nextclick.models.registry import MODELS
 from nextclick.models.rules.trending import Trending, TrendingSettings
 from nextclick.models.sessions import Session
 
@@ -54,6 +55,13 @@ class ListMaker:
         self._lessons = Lessons(model.settings)
         # Without repeats: what each recent session has been recommended.
         self._shown: OrderedDict[int, Shown] = OrderedDict()
+
+    @property
+    def knows_users(self) -> bool:
+        """False only where nothing is kept about users. A model of one's own might read them."""
+        has_users_to_forget = type(self.model).forget_users is not Recommender.forget_users
+        remembers_sessions = bool(self.model.settings.window) or not self.policy.repeats
+        return has_users_to_forget or remembers_sessions or self.name not in MODELS
 
     def answer(self, batch: Batch, wanted: Flags, request: Request | None = None) -> Answers:
         """Learn from the batch and answer its wanted rows. A `request` leaves no trace."""

@@ -114,6 +114,19 @@ def test_an_erased_users_clicks_still_leave_a_window_in_time():
     assert sorted(asked(engine, "x")) == ["c", "d"]
 
 
+@pytest.mark.parametrize("name", ["random", "pop", "trending", "spop", "mc", "sr", "ar", "ht"])
+def test_a_model_that_knows_no_users_keeps_no_user_id(name):
+    engine = engine_of(name)
+    engine.answer(visits("a b", user="someone"))
+    assert b"someone" not in saved(engine)
+
+
+def test_users_are_numbered_for_a_model_of_ones_own():
+    engine = engine_of("nextclick.models.rules.pairs:MarkovChain")
+    engine.answer(visits("a b", user="someone"))
+    assert engine.world.users.number("someone")
+
+
 def test_a_model_that_a_snapshot_lacks_starts_cold():
     engine = engine_of("mc")
     engine.learn(visits("a b"))
