@@ -22,7 +22,10 @@ from nextclick.models.sessions import Click, visitor_key
 log = logging.getLogger(__name__)
 
 BATCH_CLICKS = 1024
-"""A backlog is worked off in batches of about this size, so that HTTP requests get their turn."""
+"""A backlog is worked off in batches of about this size, so that HTTP requests get their turn.
+
+Half as many cost `sr` 7% more per click.
+"""
 
 ByPartition = dict[int, list[Arrival]]
 

@@ -2,7 +2,12 @@
 
 from hashlib import blake2b
 
+_BLANK = blake2b(digest_size=8)
+"""Copying it is quicker than making one."""
+
 
 def stable_hash(text: str) -> int:
     """Return 63 well-mixed bits."""
-    return int.from_bytes(blake2b(text.encode(), digest_size=8).digest()) >> 1
+    hasher = _BLANK.copy()
+    hasher.update(text.encode())
+    return int.from_bytes(hasher.digest()) >> 1

@@ -145,9 +145,9 @@ class OpenSessions:
         return Session(
             before.session_id,
             click.user_id or before.user_id,
-            (*items, click.item_id),
-            (*times, click.timestamp),
-            (*types, click.event_type),
+            items + (click.item_id,),  # noqa: RUF005 (unpacking builds a list first)
+            times + (click.timestamp,),  # noqa: RUF005
+            types + (click.event_type,),  # noqa: RUF005
             before.length + 1,
             before.key,
             0 if self.rules.bot_guard and self._is_bot_like(before, click.item_id) else 1,

@@ -3,6 +3,7 @@
 from confluent_kafka import OFFSET_END, ConsumerGroupTopicPartitions, TopicPartition
 
 from nextclick.agents.formats import HOP, Arrival
+from nextclick.agents.hop import BATCH_CLICKS
 from nextclick.models.sessions import Click
 from tests.support.deployment import metric, wait_until
 
@@ -38,6 +39,19 @@ def test_only_the_clicks_of_another_servers_sessions_take_the_hop(deploy):
     site.ask(clicks)
 
     assert 0 < len(clicks_on_the_hop(site)) < 200
+
+
+def test_a_backlog_of_many_batches_is_answered_in_order_and_its_bad_records_are_kept(deploy):
+    site = deploy(partitions=1)
+    count = 3 * BATCH_CLICKS
+    clicks = [{"event_id": f"e{n}", "session_id": "s", "item_id": "a"} for n in range(count)]
+    site.send([{"item_id": "first"}, *clicks, {"item_id": "last"}])
+
+    site.start_server()
+    site.wait_for_answers(count)
+    wait_until(lambda: len(site.records(site.topics.dead_letters)) == 2)
+
+    assert [each["event_id"] for each in site.answers] == [each["event_id"] for each in clicks]
 
 
 def test_a_new_owner_answers_what_is_on_the_hop_before_later_clicks(deploy):
