@@ -107,7 +107,7 @@ def guard(log: Path, limit: int | None = None) -> None:
 @app.command()
 def speed(log: Path, limit: int = 100_000) -> None:
     """Time further clicks, once the blend and SSRM have learned from the log's start."""
-    read = read_log(log, LogOptions(limit=limit + 30_000))
+    read = read_log(log, LogOptions(limit=limit + 34_000))
     sessions = OpenSessions(read.rules).extend_all(read.clicks(0, len(read)))
     engine = _engine("blend", "vsknn")
     trainer = LocalTrainer(engine, "ssrm", {})
@@ -115,6 +115,8 @@ def speed(log: Path, limit: int = 100_000) -> None:
         batch = sessions[first : min(first + TIDY_EVERY, limit)]
         engine.learn(batch)
         trainer.observe(batch)
+    # A process's first answers cost more, and would burden the first trial alone.
+    _microseconds(engine, engine.answer, sessions[limit:][:4096], 2048)
     print(f"{'':10}{'batch':>6}{'blend µs':>10}{'vsknn µs':>10}{'ratio':>7}")
     trials = [(engine.answer, 2048, 12_288), (engine.answer, 32, 8192), (engine.answer, 1, 1024)]
     for play, size, clicks in [*trials, (engine.learn, 2048, 8192)]:
