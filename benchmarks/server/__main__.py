@@ -25,7 +25,7 @@ from nextclick.pipeline.logs import read_log
 from tests.support.broker import Broker
 
 HISTORY = 100_000
-PARTS = ("sr", "blend", "servers", "latency", "http", "withdrawal", "catalogue", "ssrm")
+PARTS = ("sr", "blend", "servers", "steady", "latency", "http", "withdrawal", "catalogue", "ssrm")
 
 
 @cache
@@ -52,6 +52,10 @@ def measures(bench, log, warm, scored, parts):
     if "servers" in parts:
         yield "blend on 4 servers, µs per click", cpu.server_cost(bench, live, "blend", warm(), 4)
         yield "the feed before compression, bytes per click", feed_bytes(live)
+    if "steady" in parts:
+        for rate in (1000, 10_000):
+            load = cpu.steady_load(bench, rows(live, 0, 10 * rate), warm(), rate)
+            yield f"blend at {rate:,} clicks/s, % of a core", load
     if "latency" in parts:
         paced = rows(live, 0, 20 * latency.RATE)
         served, reloads = latency.server_latency(bench, paced, warm())

@@ -1,4 +1,4 @@
-"""CPU per click, flat out: a backlog is waiting when the workers are let go."""
+"""CPU per click flat out, where a backlog waits for the workers, and load at a steady rate."""
 
 import signal
 import time
@@ -21,6 +21,17 @@ def server_cost(bench, log, model, warm=None, servers=1):
 def plain_faust_cost(bench, log):
     with bench.site() as site, baseline(site, "plain_faust.py") as process:
         return _microseconds(site, log, [process])
+
+
+def steady_load(bench, log, warm, rate):
+    """The share of a core that one server takes, in percent. Smaller batches cost more."""
+    with bench.site(warm, model="blend") as site:
+        [server] = site.serve()
+        before, started = usage(server.process, "cpu_seconds"), time.monotonic()
+        for _ in replay(site, log, rate).play():
+            pass
+        wait_for(site, len(log))
+        return 100 * (usage(server.process, "cpu_seconds") - before) / (time.monotonic() - started)
 
 
 def _microseconds(site, log, processes):
