@@ -132,4 +132,7 @@ def stack(request, kafka, tmp_path_factory):
         query = 'count(nextclick_checkpoints_loaded_total{role="server"} > 0)'
         servers = len(stack.urls) - 1
         stack.wait_for(lambda: stack.prometheus.values(query) == [servers], "a checkpoint")
+        # Prometheus staggers its targets, so the trainer's first scrape may be yet to come.
+        all_up = [1] * len(stack.urls)
+        stack.wait_for(lambda: stack.prometheus.values("up") == all_up, "a scrape of each worker")
         yield stack
